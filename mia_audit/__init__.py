@@ -1,0 +1,105 @@
+"""Test privacy claims by playing membership inference games.
+
+>>> import mia_audit as mia
+>>> def count(data, rng):  # half the noise that epsilon = 1 needs
+...     return sum(data) + rng.laplace(scale=0.5)
+>>> mia.audit(count, mia.Pair([0, 1], [1, 1]), mia.DP(1.0), rounds=2000, seed=0).verdict
+'violated'
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from mia_audit._version import __version__
+
+if TYPE_CHECKING:
+    from mia_audit import (
+        bandits,
+        errors,
+        local_global,
+        mechanisms,
+        neighbours,
+        populations,
+        scores,
+        stats,
+        testing,
+        theory,
+    )
+    from mia_audit import training as training
+    from mia_audit._audit._job import audit
+    from mia_audit._audit._result import AuditResult
+    from mia_audit._audit._witness import Witness
+    from mia_audit._canaries import rank_canaries
+    from mia_audit._claims import DP, GDP, ZCDP
+    from mia_audit._leakage._job import leakage_curves
+    from mia_audit._leakage._result import LeakageCurves
+    from mia_audit._protocols import batched
+    from mia_audit.files._results import load
+    from mia_audit.game._crafters import RandomDataset
+    from mia_audit.game._play import play
+    from mia_audit.neighbours._pair import Pair
+    from mia_audit.stats._scores import Scores
+
+# Names load on first use, so that importing the package and `--help` stay quick.
+_HOMES = {
+    "AuditResult": "_audit._result",
+    "DP": "_claims",
+    "GDP": "_claims",
+    "LeakageCurves": "_leakage._result",
+    "Pair": "neighbours._pair",
+    "RandomDataset": "game._crafters",
+    "Scores": "stats._scores",
+    "Witness": "_audit._witness",
+    "ZCDP": "_claims",
+    "audit": "_audit._job",
+    "batched": "_protocols",
+    "leakage_curves": "_leakage._job",
+    "load": "files._results",
+    "play": "game._play",
+    "rank_canaries": "_canaries",
+}
+
+# `training` is public too, but a star import must work without torch.
+__all__ = [
+    "DP",
+    "GDP",
+    "ZCDP",
+    "AuditResult",
+    "LeakageCurves",
+    "Pair",
+    "RandomDataset",
+    "Scores",
+    "Witness",
+    "__version__",
+    "audit",
+    "bandits",
+    "batched",
+    "errors",
+    "leakage_curves",
+    "load",
+    "local_global",
+    "mechanisms",
+    "neighbours",
+    "play",
+    "populations",
+    "rank_canaries",
+    "scores",
+    "stats",
+    "testing",
+    "theory",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name in _HOMES:
+        value = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+    elif name in __all__ or name == "training":
+        value = _import_module(f"{__name__}.{name}")
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
