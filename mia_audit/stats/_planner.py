@@ -1,0 +1,92 @@
+"""How many rounds an audit needs to refute a claim that is wrong by a given amount."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import optimize, special
+
+from mia_audit import _checks
+from mia_audit._claims import DP, GDP, Claim, check_claim
+from mia_audit.errors import InputError
+from mia_audit.stats._betting import log_wealth, stakes
+from mia_audit.stats._bounds import choosing_share
+from mia_audit.stats._counts import box_bound
+
+PILOT_SHARE = 0.2
+_REPEATS = 300
+_MOST_ROUNDS = 10**12
+
+
+def _gaussian_mu(epsilon: float, delta: float) -> float:
+    def excess(mu: float) -> float:
+        tail = np.exp(epsilon + special.log_ndtr(-epsilon / mu - mu / 2))
+        return float(special.ndtr(-epsilon / mu + mu / 2) - tail - delta)
+
+    return float(optimize.brentq(excess, 1e-9, 1e4))
+
+
+def _tail_rates(claim: Claim, truth: float) -> tuple[np.ndarray, np.ndarray]:
+    """TPR and FPR of nested upper tails, out from the middle, for the model mechanism."""
+    if isinstance(claim, DP) and claim.delta == 0:
+        t = np.r_[truth + np.linspace(8, 0, 24), np.linspace(truth, truth / 2, 9)[1:]]
+        tpr = np.where(t > truth, np.exp(truth - t) / 2, 1 - np.exp(t - truth) / 2)
+        return tpr, np.exp(-t) / 2
+    if isinstance(claim, DP):
+        mu = _gaussian_mu(truth, claim.delta)
+    else:
+        mu = truth if isinstance(claim, GDP) else np.sqrt(2 * truth)
+    t = np.linspace(mu + 6, mu / 2, 48)
+    return special.ndtr(mu - t), special.ndtr(-t)
+
+
+def _chance(claim: Claim, tpr: np.ndarray, fpr: np.ndarray, rounds: int, alpha: float) -> float:
+    """Simulate the counts in each tail, which costs the same for any number of rounds."""
+    rng = np.random.default_rng(0)
+    if not isinstance(claim, DP):
+        side = max(1, int(rounds / 2 * (1 - choosing_share(rounds // 2))))
+        at = box_bound(claim, tpr * side, side, fpr * side, side, alpha).argmax()
+        tp, fp = rng.binomial(side, tpr[at], _REPEATS), rng.binomial(side, fpr[at], _REPEATS)
+        return float(np.mean(box_bound(claim, tp, side, fp, side, alpha) > claim._value))
+    cells = np.tile(np.diff([tpr, fpr], prepend=0).ravel(), 2) / 2
+    draws = rng.multinomial(rounds, cells / cells.sum(), _REPEATS).reshape(_REPEATS, 2, 2, -1)
+    counts = draws.cumsum(axis=-1)
+    counts = np.concatenate([counts, counts.sum(axis=1, keepdims=True)], axis=1)
+    bets, slack = stakes(rounds), rounds * claim.delta / 2
+    peaks = [log_wealth(c[:, 0], c[:, 1], bets, slack)(claim.epsilon).max() for c in counts]
+    return float(np.mean(np.array(peaks) > -np.log(alpha)))
+
+
+def rounds_to_refute(
+    claim: Claim, truth: float, *, power: float = 0.9, confidence: float = 0.95
+) -> int:
+    """Rounds for `audit` to refute `claim` with probability `power`, given the right pair.
+
+    `truth` is the real epsilon, mu or rho. The mechanism is modelled as Laplace noise for a
+    pure DP claim and Gaussian noise otherwise; a leak confined to rare outputs needs more. The
+    pilot is included. A search over pairs, or `stop_early`, needs two to three times as many.
+
+    >>> from mia_audit import DP
+    >>> 2000 < rounds_to_refute(DP(1.0), 1.25) < 5000
+    True
+    """
+    truth = _checks.number("truth", truth, above=check_claim(claim)._value, at_most=100)
+    power = _checks.number("power", power, above=0, at_most=0.99)
+    alpha = _checks.error_level(confidence)
+    rates = _tail_rates(claim, truth)
+    high = 16
+    while _chance(claim, *rates, high, alpha) < power:
+        high *= 4
+        if high > _MOST_ROUNDS:
+            raise InputError(
+                f"Telling {truth:g} from the claim {claim} would take more than "
+                f"{_MOST_ROUNDS:.0e} rounds. Plan for a larger excess, or audit a smaller claim."
+            )
+    low = high // 4
+    while high > 1.05 * low + 1:
+        middle = int(np.sqrt(float(low) * high)) + 1
+        if middle >= high:
+            break
+        low, high = (
+            (low, middle) if _chance(claim, *rates, middle, alpha) >= power else (middle, high)
+        )
+    return int(np.ceil(high / (1 - PILOT_SHARE)))
