@@ -1,0 +1,1 @@
+"""Means and covariances, known or estimated, behind one interface."""

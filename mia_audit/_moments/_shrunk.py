@@ -1,0 +1,237 @@
+"""Ledoit-Wolf covariance of a standardised table, and distances under it.
+
+With Y the standardised rows and s the shrinkage, the estimate is (1-s)·YᵀY/N + s·I, plus any
+noise variance. Rescaling the columns turns that into a·YᵀY + I, the form used below.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from mia_audit import _checks
+from mia_audit._moments._table import Table, slices
+
+Advance = Callable[[float], None]
+
+
+def ledoit_wolf(rows: int, width: int, squared_product: float, fourth_powers: float) -> float:
+    """Shrinkage toward the identity (Ledoit and Wolf, 2004) for standardised rows y_i.
+
+    `squared_product` is the squared Frobenius norm of YᵀY (or of YYᵀ, which is the same), and
+    `fourth_powers` is the sum of |y_i|⁴.
+    """
+    norm = squared_product / rows**2
+    distance, error = norm - width, (fourth_powers / rows - norm) / rows
+    # The limits keep the estimate invertible and keep some of the sample in it.
+    return float(np.clip(error / distance if distance > 1e-12 else 1.0, 1e-8, 1 - 1e-4))
+
+
+class SampleMoments:
+    """Moments of a table. `solve` uses the shrunk covariance and `spread` the table's own.
+
+    `product` is YᵀY for a tall table and the Gram matrix YYᵀ for a wide one.
+    """
+
+    def __init__(self, table: Table, *, diagonal: bool = False) -> None:
+        self.table, self.mean = table, table.mean
+        side = table.rows if table.wide else table.width
+        _checks.fits_in_memory(
+            48.0 * side**2,
+            f"The covariance of a {table.rows:,} x {table.width:,} table",
+            "Use a sample of the rows as the reference, or fewer columns.",
+        )
+        if table.wide:
+            self.product = gram(table, np.ones(table.width))
+            fourth = float((np.diag(self.product) ** 2).sum())
+        else:
+            self.product, fourth = np.zeros((side, side)), 0.0
+            for part in slices(table.rows, table.width):
+                chunk = table.standardise(table.values[part])
+                self.product += chunk.T @ chunk
+                fourth += float((np.einsum("ij,ij->i", chunk, chunk) ** 2).sum())
+        varying, squared = int((~table.constant).sum()), float((self.product**2).sum())
+        self.shrinkage = 1 - 1e-6 if diagonal else ledoit_wolf(table.rows, varying, squared, fourth)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self.table.deviation**2
+
+    def metric(self, noise: np.ndarray, *, leave_out: bool = False) -> TallMetric | WideMetric:
+        """The estimate with noise of the given standard deviation per column added."""
+        kind = WideMetric if self.table.wide else TallMetric
+        return kind(self, noise, leave_out)
+
+    def solve(self, vector: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        metric = self.metric(np.sqrt(extra))
+        scale = metric.scale / self.table.unit
+        return scale * metric.solve(scale * vector)
+
+    def spread(self, weights: np.ndarray) -> float:
+        return float(self.project(weights).var())
+
+    def project(self, weights: np.ndarray) -> np.ndarray:
+        """weightsᵀ(row - mean) for every row."""
+        table = self.table
+        parts = slices(table.rows, table.width, least=1)
+        return np.concatenate([(table.values[part] - self.mean) @ weights for part in parts])
+
+
+def gram(table: Table, scale: np.ndarray) -> np.ndarray:
+    product = np.zeros((table.rows, table.rows))
+    for columns in slices(table.width, table.rows, least=2048):
+        chunk = table.standardise(table.values, columns)
+        chunk *= scale[columns]
+        product += chunk @ chunk.T
+    return product
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Per candidate, with v its offset from the mean and w = Σ⁻¹v the attack's weights."""
+
+    squared_distance: np.ndarray  # wᵀv
+    variance: np.ndarray  # wᵀCw, for C the population's covariance plus the noise
+
+
+class _Metric:
+    def __init__(self, moments: SampleMoments, noise: np.ndarray, leave_out: bool) -> None:
+        self.table, self.leave_out = moments.table, leave_out
+        noise_variance = (noise / self.table.unit) ** 2
+        ridge = moments.shrinkage * ~self.table.constant + noise_variance
+        self.scale = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
+        self.noise = noise_variance * self.scale**2
+        self.count = self.table.rows - leave_out
+        self.a = (1 - moments.shrinkage) / self.count
+
+    def scaled(self, rows: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        chunk = self.table.standardise(rows, columns)
+        chunk *= self.scale[columns]
+        return chunk
+
+
+class TallMetric(_Metric):
+    """Works with the Cholesky factor of the d×d covariance."""
+
+    def __init__(self, moments: SampleMoments, noise: np.ndarray, leave_out: bool) -> None:
+        super().__init__(moments, noise, leave_out)
+        covariance = self.a * moments.product * self.scale * self.scale[:, None]
+        self._factor = linalg.cho_factor(covariance + np.eye(self.table.width), lower=True)
+
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        return linalg.cho_solve(self._factor, vectors.T, check_finite=False).T
+
+    def exposure(self, rows: np.ndarray, advance: Advance) -> Exposure:
+        out = Exposure(np.empty(len(rows)), np.empty(len(rows)))
+        c = self.table.rows / self.count
+        for part in slices(len(rows), self.table.width):
+            y = self.scaled(rows[part])
+            u = self.solve(y)
+            g = np.einsum("ij,ij->i", y, u)
+            u *= u
+            # uᵀ(a·YᵀY + I)u = g gives uᵀYᵀYu without a second product.
+            scatter = (g - u.sum(axis=1)) / self.a
+            stretch = 1.0
+            if self.leave_out:  # Sherman-Morrison: dropping the row takes c·yyᵀ from YᵀY.
+                scatter -= c * g * g
+                stretch = c / np.maximum(1 - self.a * c * g, 1e-15)
+            out.squared_distance[part] = c * g * stretch
+            out.variance[part] = (np.maximum(scatter, 0) / self.count + u @ self.noise) * stretch**2
+            advance(len(y) / len(rows))
+        return out
+
+    def contributions(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each column's term in the squared distance, up to a factor per row."""
+        y = self.scaled(rows)
+        yield slice(0, self.table.width), y * self.solve(y)
+
+
+class WideMetric(_Metric):
+    """Works with the N×N Gram matrix K, through Σ⁻¹ = I - a·Yᵀ(aK + I)⁻¹Y.
+
+    With so few rows, the table's own variance along the weights is far too small, since the
+    weights were fitted to it. Each row is therefore projected on weights fitted without it.
+    """
+
+    def __init__(self, moments: SampleMoments, noise: np.ndarray, leave_out: bool) -> None:
+        super().__init__(moments, noise, leave_out)
+        varying = self.scale[~self.table.constant]
+        if np.all(varying == varying[:1]):
+            product = moments.product * (varying[0] ** 2 if len(varying) else 0.0)
+        else:
+            product = gram(self.table, self.scale)
+        self._factor = linalg.cho_factor(self.a * product + np.eye(self.table.rows), lower=True)
+
+    def _parts(self, others: int = 0) -> Iterator[slice]:
+        return slices(self.table.width, max(self.table.rows, others), least=2048)
+
+    @cached_property
+    def _residual(self) -> np.ndarray:
+        """I minus the hat matrix of ridge regression with an intercept."""
+        rows = self.table.rows
+        return linalg.cho_solve(self._factor, np.eye(rows) - 1 / rows)
+
+    def _coefficients(self, scaled: Callable[[slice], np.ndarray]) -> np.ndarray:
+        """B such that Σ⁻¹v = v - B·Y, for the vectors v whose columns `scaled` gives."""
+        cross = sum(self.scaled(self.table.values, c) @ scaled(c).T for c in self._parts())
+        return self.a * linalg.cho_solve(self._factor, cross).T
+
+    def _weights(
+        self, scaled: Callable[[slice], np.ndarray], coefficients: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        for columns in self._parts(len(coefficients)):
+            v = scaled(columns)
+            yield columns, v, v - coefficients @ self.scaled(self.table.values, columns)
+
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        def scaled(columns: slice) -> np.ndarray:
+            return np.atleast_2d(vectors)[:, columns]
+
+        parts = [u for *_, u in self._weights(scaled, self._coefficients(scaled))]
+        return np.hstack(parts).reshape(vectors.shape)
+
+    def exposure(self, rows: np.ndarray, advance: Advance) -> Exposure:
+        if self.leave_out:
+            return self._own_exposure()
+        out = Exposure(np.zeros(len(rows)), np.zeros(len(rows)))
+        kept = np.diag(self._residual)
+        for part in slices(len(rows), self.table.rows):
+
+            def scaled(columns: slice, part: slice = part) -> np.ndarray:
+                return self.scaled(rows[part], columns)
+
+            coefficients = self._coefficients(scaled)
+            held_out = (coefficients + 1 / self.table.rows) / kept / self.a
+            out.variance[part] = held_out.var(axis=1)
+            for columns, v, u in self._weights(scaled, coefficients):
+                out.squared_distance[part] += np.einsum("ij,ij->i", v, u)
+                out.variance[part] += u**2 @ self.noise[columns]
+            advance(len(coefficients) / len(rows))
+        return out
+
+    def _own_exposure(self) -> Exposure:
+        residual, rows = self._residual, self.table.rows
+        kept = np.diag(residual)
+        # Entry (i, k) is row k's projection on row i's weights with both left out, plus a constant.
+        both_out = np.outer(kept, kept) - residual**2
+        np.fill_diagonal(both_out, np.inf)
+        held_out = -residual / np.maximum(both_out, 1e-300) / self.a
+        variance = held_out.var(axis=1, where=~np.eye(rows, dtype=bool))
+        if self.noise.any():
+            for columns in self._parts():
+                weights = residual @ self.scaled(self.table.values, columns) / kept[:, None]
+                variance += weights**2 @ self.noise[columns]
+        return Exposure(np.maximum(1 / kept - rows / (rows - 1), 0) / self.a, variance)
+
+    def contributions(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each column's term in the squared distance, up to a factor per row."""
+
+        def scaled(columns: slice) -> np.ndarray:
+            return self.scaled(rows, columns)
+
+        for columns, v, u in self._weights(scaled, self._coefficients(scaled)):
+            yield columns, v * u
