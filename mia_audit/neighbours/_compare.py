@@ -1,0 +1,162 @@
+"""Find the one record in which two datasets differ, and say it in words."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mia_audit._records import shorten
+from mia_audit.errors import InputError
+
+_UNCHECKED = "If they are neighbours in another sense, pass relation='custom'."
+
+
+def _is_pandas(value: Any) -> bool:
+    return hasattr(value, "iloc")
+
+
+def _is_array(value: Any) -> bool:
+    return getattr(value, "ndim", 0) >= 1
+
+
+def _numpy(value: Any) -> np.ndarray:
+    if hasattr(value, "detach"):
+        return np.asarray(value.detach().cpu())
+    return np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality under which NaN equals NaN, for nested records."""
+    if a is b:
+        return True
+    if _is_array(a) or _is_array(b):
+        a, b = _numpy(a), _numpy(b)
+        return a.shape == b.shape and not _unequal(a, b).any()
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    if (
+        type(a) is type(b)
+        and hasattr(a, "__dict__")
+        and (dataclasses.is_dataclass(a) or type(a).__eq__ is object.__eq__)
+    ):
+        return same(vars(a), vars(b))
+    try:
+        return bool(a == b or (a != a and b != b))
+    except TypeError:  # pandas.NA against a value
+        return False
+
+
+def _unequal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    numeric = a.dtype.kind in "biufc" and b.dtype.kind in "biufc"
+    if numeric or a.dtype.kind == b.dtype.kind != "O":
+        return (a != b) & ((a == a) | (b == b))
+    return ~np.frompyfunc(same, 2, 1)(a.astype(object), b.astype(object)).astype(bool)
+
+
+def _columns(data: Any) -> dict[Any, np.ndarray]:
+    """The dataset as named arrays with one record per row. The name None is the record itself."""
+    if _is_pandas(data) and data.ndim == 2:
+        return {(j, name): data.iloc[:, j].to_numpy() for j, name in enumerate(data.columns)}
+    if _is_array(data):
+        return {None: _numpy(data)}
+    if isinstance(data, tuple | Mapping) and data:
+        parts = dict(data) if isinstance(data, Mapping) else dict(enumerate(data))
+        lists = isinstance(data, Mapping) or len(data) == 2
+        if all(_is_array(part) or (lists and isinstance(part, list)) for part in parts.values()):
+            columns = {
+                (key, f"part {key!r}" if inner is None else inner[1]): column
+                for key, part in parts.items()
+                for inner, column in _columns(part).items()
+            }
+            if len({len(column) for column in columns.values()}) == 1:
+                return columns
+    if isinstance(data, str | bytes | numbers.Number | np.generic | np.ndarray) or data is None:
+        data = [data]
+    if not isinstance(data, Sequence):
+        raise InputError(
+            f"Cannot tell the records in a {type(data).__name__}. Use a list, an array, a "
+            f"DataFrame, or a tuple or dict of equally long arrays. {_UNCHECKED}"
+        )
+    return {None: np.fromiter(data, dtype=object, count=len(data))}
+
+
+def _differing(
+    a: dict[Any, np.ndarray], b: dict[Any, np.ndarray], left: slice, right: slice
+) -> np.ndarray:
+    masks = (_unequal(a[name][left], b[name][right]) for name in a)
+    return np.flatnonzero(np.any([m.any(axis=tuple(range(1, m.ndim))) for m in masks], axis=0))
+
+
+def _show(value: Any) -> str:
+    return shorten(repr(value.tolist() if hasattr(value, "tolist") else value), 40)
+
+
+def _row_name(data: Any, row: int) -> str:
+    return f"row {_show(data.index[row])}" if _is_pandas(data) else f"record {row}"
+
+
+def _replacement(name: str, a: dict[Any, np.ndarray], b: dict[Any, np.ndarray], row: int) -> str:
+    """Values are shown for one cell at most, since records may be real people's."""
+    changed = [key for key in a if not same(a[key][row], b[key][row])]
+    key = changed[0]
+    old, new = a[key][row], b[key][row]
+    if len(changed) > 1:
+        return f"{name} differs in {shorten(', '.join(str(key[1]) for key in changed))}"
+    where = name if key is None else f"{key[1]} of {name}"
+    if isinstance(old, Mapping | list | tuple) or _is_array(old):
+        cells = range(len(old)) if not isinstance(old, Mapping) else list(old)
+        try:
+            (cell,) = (c for c in cells if not same(old[c], new[c]))
+        except (ValueError, LookupError, TypeError):
+            return f"{where} is replaced"
+        where, old, new = f"{where}, entry {cell!r},", old[cell], new[cell]
+    return f"{where} is {_show(old)} without the target and {_show(new)} with it"
+
+
+def find_difference(without: Any, with_target: Any) -> tuple[str, str]:
+    """Return the relation between two datasets and their difference in words, or refuse."""
+    a, b = _columns(without), _columns(with_target)
+    sizes = [len(next(iter(side.values()), ())) for side in (a, b)]
+    if min(sizes) and (
+        list(a) != list(b) or any(a[name].shape[1:] != b[name].shape[1:] for name in a)
+    ):
+        raise InputError(f"The two datasets do not have the same columns. {_UNCHECKED}")
+    if sizes[0] == sizes[1]:
+        rows = _differing(a, b, slice(None), slice(None)) if sizes[0] else np.empty(0)
+        if len(rows) == 1:
+            row = int(rows[0])
+            return "replace", _replacement(_row_name(with_target, row), a, b, row)
+        if not len(rows):
+            raise InputError("The two datasets are identical. Neighbours differ in one record.")
+        raise InputError(
+            f"The data are not neighbours: they differ in {len(rows):,} records (first at "
+            f"positions {rows[0]} and {rows[1]}), and only one may. Keep the other records in "
+            f"the same order. {_UNCHECKED}"
+        )
+    added = sizes[1] > sizes[0]
+    short, long, n = (a, b, sizes[0]) if added else (b, a, sizes[1])
+    if max(sizes) == n + 1:
+        rows = _differing(short, long, slice(None), slice(n)) if n else np.empty(0)
+        row = int(rows[0]) if len(rows) else n
+        if row == n or not len(_differing(short, long, slice(row, None), slice(row + 1, None))):
+            name = _row_name(with_target if added else without, row)
+            value = long[None][row] if None in long else ()
+            shown = f" ({_show(value)})" if np.isscalar(value) else ""
+            return "add-remove", f"{name}{shown} is {'added' if added else 'removed'}"
+    raise InputError(
+        f"The data are not neighbours: they have {sizes[0]:,} and {sizes[1]:,} records, and one "
+        f"is not the other plus a single record. {_UNCHECKED}"
+    )
+
+
+def describe_freely(without: Any, with_target: Any) -> str:
+    try:
+        return find_difference(without, with_target)[1]
+    except (InputError, TypeError, ValueError):
+        return f"two custom inputs of type {type(with_target).__name__}"

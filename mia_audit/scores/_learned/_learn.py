@@ -1,0 +1,211 @@
+"""Choose among candidate attacks by the bound that each promises on held-out pilot rounds."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mia_audit._claims import Claim
+from mia_audit._payload import TEXTS, Payload, length
+from mia_audit._protocols import SCORE, Score
+from mia_audit.scores._learned._encoder import Encoder
+from mia_audit.scores._learned._features import Features
+from mia_audit.scores._learned._models import Logistic, Scaler, ShiftSum, Trees, evidence
+from mia_audit.scores._learned._simple import Attack, Binned, Known, Single, Table, row_hashes
+from mia_audit.stats._cuts import Sides
+from mia_audit.stats._promise import Promise, promise
+
+_MOST_SINGLES, _MOST_TREE_COLUMNS, _MOST_LOGISTIC_COLUMNS = 24, 48, 300
+# A more complex attack must beat a simpler one by this many standard errors.
+_MARGIN = 0.4
+
+
+class Learned(Encoder):
+    """The adversary who applies a learned attack. Outputs of a new kind score NaN."""
+
+    def __init__(self, features: Features, attack: Attack | None) -> None:
+        self.features, self.attack = features, attack
+
+    def _scores(self, payload: Payload) -> Payload:
+        scores = np.zeros(length(payload))
+        if self.attack is not None:
+            derived = self.attack.reach >= self.features.raw
+            scores = self.attack(self.features.matrix(payload, derived=derived))
+        novel, words = self.features.novelty(payload)
+        return {SCORE: np.where(novel, np.nan, scores), TEXTS: np.array(words, dtype=str)}
+
+    def finish(self, taken: list[Any]) -> Payload:
+        return self._scores(_ENCODER.finish(taken))
+
+    def batch(self, outputs: Any) -> Payload:
+        return self._scores(_ENCODER.batch(outputs))
+
+    def describe(self, threshold: float, above: bool) -> str:
+        assert self.attack is not None  # Without an attack all scores tie, and there is no event.
+        return self.attack.describe(self.features, threshold, above)
+
+
+_ENCODER = Encoder()
+
+
+class _Training:
+    """Some of the pilot's rounds, with the statistics that several candidates share."""
+
+    def __init__(self, x: np.ndarray, member: np.ndarray, features: Features) -> None:
+        self.x, self.member, self.features = x, member, features
+
+    @functools.cached_property
+    def scaler(self) -> Scaler:
+        return Scaler(self.x)
+
+    @functools.cached_property
+    def evidence(self) -> tuple[np.ndarray, np.ndarray]:
+        return evidence(self.x[:400_000], self.member[:400_000], self.scaler)
+
+    def columns(self, most: int, among: int | None = None) -> np.ndarray:
+        """The most telling features, of the first `among`."""
+        return np.argsort(-self.evidence[1][:among], kind="stable")[:most]
+
+    def binned(self, column: int) -> Attack:
+        return Binned(self.x, self.member, column, self.features.is_label[column])
+
+    def table(self) -> Attack:
+        return Table(self.x, self.member, self.features.raw)
+
+    def shift_sum(self, cutoff: float, clipped: bool) -> Attack:
+        shift = np.where(self.features.is_label, 0, self.evidence[0])[: self.features.raw]
+        return ShiftSum(self.x, self.member, self.scaler, shift, cutoff, clipped)
+
+    def logistic(self, among: int | None) -> Attack:
+        columns = self.columns(min(_MOST_LOGISTIC_COLUMNS, len(self.x) // 8), among)
+        return Logistic(self.x, self.member, self.scaler, columns, self.features.is_label)
+
+    def trees(self) -> Attack:
+        return Trees(self.x, self.member, self.columns(_MOST_TREE_COLUMNS))
+
+
+Fit = Callable[[_Training], Attack]
+
+
+@dataclass(frozen=True)
+class _Best:
+    promise: Promise
+    build: Callable[[], Attack | None]
+
+
+def _is_discrete(x: np.ndarray) -> bool:
+    sample = x[: min(50_000, 2**23 // x.shape[1] + 2)]
+    return len(np.unique(row_hashes(sample))) <= 0.7 * len(sample)
+
+
+def _fits(whole: _Training, thorough: bool) -> Iterator[Fit]:
+    """Candidates that combine features, simplest first."""
+    features, (rows, width) = whole.features, whole.x.shape
+    if features.raw > 1 and _is_discrete(whole.x[:, : features.raw]):
+        yield _Training.table
+    if features.raw < 2 or rows < 40 or min(whole.member.sum(), (~whole.member).sum()) < 12:
+        return
+    sure = np.sqrt(2 * np.log(features.raw)) + 1
+    for cutoff, clipped in ((sure, True), (sure, False), (2.0, False), (0.0, False)):
+        if cutoff == sure or features.raw > 16:
+            yield functools.partial(_Training.shift_sum, cutoff=cutoff, clipped=clipped)
+    yield functools.partial(_Training.logistic, among=features.raw)
+    if thorough and width > features.raw:
+        yield functools.partial(_Training.logistic, among=None)
+    if thorough and rows >= 600:
+        yield _Training.trees
+
+
+class Learner:
+    """The best attack on one pair's pilot. Without `thorough`, the slowest ones are left out."""
+
+    def __init__(
+        self,
+        pilot: Payload,
+        member: np.ndarray,
+        claim: Claim,
+        final_rounds: int,
+        *,
+        known: dict[str, Score],
+        float_bits: bool,
+        thorough: bool,
+    ) -> None:
+        self._features = features = Features(pilot, float_bits)
+        self._claim, self._final_rounds, self._member = claim, final_rounds, member
+        self._x = x = features.matrix(pilot)
+        self._best = _Best(Promise(-np.inf), lambda: None)
+        self._floor = -np.inf
+        if not features.raw:
+            return
+        whole, width = _Training(x, member, features), x.shape[1]
+        columns = (
+            np.arange(width) if width <= _MOST_SINGLES else np.sort(whole.columns(_MOST_SINGLES))
+        )
+        for name, score in known.items():
+            self._try_known(name, score)
+        # These need no fitting, so all rounds judge them, less an allowance for being picked.
+        for j in columns[~features.is_label[columns]]:
+            sides = Sides.of(Single(x, j, 1)(x), member)
+            flipped = Sides(-sides.inside[::-1], -sides.outside[::-1])
+            for sign, scores in ((1, sides), (-1, flipped)):
+                self._consider(scores, functools.partial(Single, x, j, sign), width)
+        self._close_tier()
+        half = len(x) // 2
+        if half and member[:half].std() and member[half:].std():
+            folds = [_Training(x[p], member[p], features) for p in (slice(half), slice(half, None))]
+            for j in columns:
+                self._cross_fit(
+                    functools.partial(_Training.binned, column=int(j)), whole, folds, width
+                )
+            for fit in _fits(whole, thorough):
+                self._close_tier()
+                self._cross_fit(fit, whole, folds, 1)
+
+    def _try_known(self, name: str, score: Score) -> None:
+        try:
+            attack = Known(name, score, self._features)
+            scores = attack(self._x)
+        except ValueError:  # The output is not what this score expects.
+            return
+        self._consider(Sides.of(scores, self._member), lambda: attack, 1)
+        self._close_tier()
+
+    def _cross_fit(self, fit: Fit, whole: _Training, folds: list[_Training], rivals: int) -> None:
+        scores = np.concatenate([fit(folds[1])(folds[0].x), fit(folds[0])(folds[1].x)])
+        self._consider(Sides.of(scores, self._member), lambda: fit(whole), rivals)
+
+    def _consider(self, sides: Sides, build: Callable[[], Attack], rivals: int) -> None:
+        found = promise(self._claim, sides, self._final_rounds, rivals=rivals)
+        if found.value > 0 and rivals > 1:  # It is no fluke, so it competes on equal terms.
+            found = promise(self._claim, sides, self._final_rounds)
+        if found.value > max(self._best.promise.value, self._floor):
+            self._best = _Best(found, build)
+
+    def _close_tier(self) -> None:
+        best = self._best.promise
+        self._floor = best.value + _MARGIN * best.error
+
+    @property
+    def promise(self) -> Promise:
+        return self._best.promise
+
+    @property
+    def deterministic(self) -> bool:
+        hashes = row_hashes(self._x[:, : self._features.raw][:, :1000])
+        return all(len(np.unique(hashes[self._member == bit])) <= 1 for bit in (False, True))
+
+    def adversary(self) -> tuple[Learned, np.ndarray, str]:
+        """Refit the winner on the whole pilot. Return it, some of its scores and a tag for it."""
+        attack = self._best.build()
+        sample = self._x[:20_000]
+        scores = np.zeros(len(sample)) if attack is None else attack(sample)
+        return (
+            Learned(self._features, attack),
+            scores,
+            hashlib.sha256(scores.tobytes()).hexdigest()[:12],
+        )

@@ -1,0 +1,183 @@
+"""Attacks that can be said in a few words: one feature, or a table of outcomes."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+
+from mia_audit._protocols import Score
+from mia_audit.scores._learned._encoder import NAN
+from mia_audit.scores._learned._features import Features, is_ordinary
+
+_MISSING = 2 * NAN  # Stands in for NaN where values must sort and compare.
+_MOST_LISTED = 4
+
+
+class Attack(Protocol):
+    @property
+    def reach(self) -> int:
+        """The last feature that it reads."""
+
+    def __call__(self, x: np.ndarray) -> np.ndarray: ...
+
+    def describe(self, features: Features, threshold: float, above: bool) -> str:
+        """Words for the event that the score is above, or below, the threshold."""
+
+
+def comparison(name: str, threshold: float, above: bool) -> str:
+    return f"{name} {'>' if above else '<'} {threshold + 0.0:.15g}"
+
+
+def _either(options: list[str]) -> str:
+    more = f" or one of {len(options) - _MOST_LISTED:,} more" if len(options) > _MOST_LISTED else ""
+    return " or ".join(options[:_MOST_LISTED]) + more
+
+
+def _log_ratios(cells: np.ndarray, member: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's log likelihood ratio and count. Thin cells are pulled a standard error in."""
+    counts = np.bincount(cells, minlength=size)
+    inside = np.bincount(cells[member], minlength=size) + 0.5
+    outside = counts - inside + 1
+    ratio, error = np.log(inside / outside), np.sqrt(1 / inside + 1 / outside)
+    return np.sign(ratio) * np.maximum(np.abs(ratio) - error, 0) + 1e-3 * ratio / error, counts
+
+
+class Single:
+    """A feature or its negative. Missing values and NaN count as its median."""
+
+    def __init__(self, x: np.ndarray, column: int, sign: int) -> None:
+        self.reach, self._sign = column, sign
+        sample = x[:20_000, column]
+        self._gaps = bool((np.isnan(sample) | (sample == NAN)).any())
+        sample = sample[is_ordinary(sample)]
+        self._middle = float(np.median(sample)) if len(sample) else 0.0
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        values = x[:, self.reach]
+        return self._sign * np.where(np.isnan(values) | (values == NAN), self._middle, values)
+
+    def describe(self, features: Features, threshold: float, above: bool) -> str:
+        words = comparison(
+            features.name(self.reach), self._sign * threshold, above == (self._sign > 0)
+        )
+        middle = self._sign * self._middle
+        covers_gaps = self._gaps and (middle > threshold if above else middle < threshold)
+        return words + (", or it is missing or NaN" if covers_gaps else "")
+
+
+class Binned:
+    """The likelihood ratio of one feature: by value for common values, by range for the rest."""
+
+    def __init__(self, x: np.ndarray, member: np.ndarray, column: int, is_label: bool) -> None:
+        self.reach, self._is_label = column, is_label
+        values, counts = np.unique(self._values(x), return_counts=True)
+        few = is_label or len(values) <= max(8, len(x) ** 0.4)
+        alone = few | ~is_ordinary(values) | (counts >= max(3, len(x) / 50))
+        self._atoms, self._edges = values[alone], np.empty(0)
+        if not alone.all():
+            bins = int(np.clip(len(x) ** (1 / 3) / 1.5, 3, 24))
+            tails = 0.5 ** np.arange(1, 20) / bins
+            tails = tails[tails * len(x) >= 15]
+            shares = np.sort(np.r_[tails, np.arange(1, bins) / bins, 1 - tails])
+            running = counts[~alone].cumsum()
+            self._edges = np.unique(values[~alone][running.searchsorted(shares * running[-1])])
+        size = len(self._edges) + 1 + len(self._atoms)
+        self._scores, self._counts = _log_ratios(self._cells(x), member, size)
+
+    def _values(self, x: np.ndarray) -> np.ndarray:
+        values = x[:, self.reach]
+        return np.where(np.isnan(values), _MISSING, values)
+
+    def _cells(self, x: np.ndarray) -> np.ndarray:
+        values = self._values(x)
+        cells = self._edges.searchsorted(values)
+        if len(self._atoms):
+            atom = self._atoms.searchsorted(values)
+            known = self._atoms.take(atom, mode="clip") == values
+            cells = np.where(known, len(self._edges) + 1 + atom, cells)
+        return cells
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self._scores[self._cells(x)]
+
+    def describe(self, features: Features, threshold: float, above: bool) -> str:
+        inside = (self._scores > threshold if above else self._scores < threshold) & (
+            self._counts > 0
+        )
+        ranges, options = len(self._edges) + 1, []
+        for cell in sorted(
+            np.flatnonzero(inside[ranges:]), key=lambda c: -self._counts[ranges + c]
+        ):
+            value = self._atoms[cell]
+            options.append(features.word(np.nan if value == _MISSING else value, self._is_label))
+        limits = np.r_[-np.inf, self._edges, np.inf]
+        runs = np.flatnonzero(np.diff(np.r_[False, inside[:ranges], False])).reshape(-1, 2)
+        for low, high in limits[runs]:
+            bounds = [f"above {low:.4g}"] * bool(low > -np.inf) + [f"at most {high:.4g}"] * bool(
+                high < np.inf
+            )
+            options.append(" and ".join(bounds) or "any other number")
+        return f"{features.name(self.reach)} is {_either(options) or 'a value the pilot never saw'}"
+
+
+def row_hashes(x: np.ndarray) -> np.ndarray:
+    words = np.where(np.isnan(x), _MISSING, x + 0.0).view(np.uint64)
+    words = (words ^ (words >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    odd = np.random.default_rng(0).integers(2**63, size=x.shape[1], dtype=np.uint64) * 2 + 1
+    return np.einsum("ij,j->i", words ^ (words >> np.uint64(29)), odd)
+
+
+class Table:
+    """The likelihood ratio of each whole output, when outputs are discrete."""
+
+    def __init__(self, x: np.ndarray, member: np.ndarray, width: int) -> None:
+        self.reach = width - 1
+        self._hashes, cells = np.unique(row_hashes(x[:, :width]), return_inverse=True)
+        self._scores, self._counts = _log_ratios(cells, member, len(self._hashes))
+        example = np.empty(len(self._hashes), dtype=np.int64)
+        example[cells] = np.arange(len(x))
+        self._examples = x[example, : min(width, 11)]
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        hashes = row_hashes(x[:, : self.reach + 1])
+        cells = np.minimum(self._hashes.searchsorted(hashes), len(self._hashes) - 1)
+        return np.where(self._hashes[cells] == hashes, self._scores[cells], 0.0)
+
+    def describe(self, features: Features, threshold: float, above: bool) -> str:
+        cells = np.flatnonzero(self._scores > threshold if above else self._scores < threshold)
+        if not len(cells):
+            return "the output is one that the pilot never saw"
+        example = self._examples[cells[self._counts[cells].argmax()]]
+        words = ", ".join(
+            f"{features.name(j)} is {features.word(value, features.is_label[j])}"
+            for j, value in enumerate(example)
+            if not np.isnan(value)
+        ) + (", ..." if len(example) <= self.reach else "")
+        if len(cells) == 1:
+            return words or "the output is empty"
+        return f"the output is one of {len(cells):,} outcomes, most often: {words or 'empty'}"
+
+
+class Known:
+    """A batched score that the mechanism or the game supplies, applied to the whole output."""
+
+    def __init__(self, name: str, score: Score, features: Features) -> None:
+        whole = features.whole_output()
+        if whole is None:
+            raise ValueError("the output is not one number or array")
+        self._name, self._score, (self._part, self._scalar) = name, score, whole
+        self.reach = features.raw - 1
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        part = self._part
+        outputs = x[:, part.start : part.start + len(part.varying)]
+        if len(part.steady):
+            outputs, varying = np.tile(part.first, (len(x), 1)), outputs
+            outputs[:, part.varying] = varying
+        with np.errstate(all="ignore"):
+            scores = np.reshape(self._score(outputs[:, 0] if self._scalar else outputs), len(x))
+        return np.where(np.isnan(scores), 0.0, scores)
+
+    def describe(self, features: Features, threshold: float, above: bool) -> str:
+        return comparison(self._name, threshold, above)
