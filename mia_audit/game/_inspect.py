@@ -1,0 +1,217 @@
+"""Walk what a callable holds: its code, closures, globals and attributes.
+
+The walk finds the random generators that would be duplicated in workers, and fingerprints a
+mechanism so that a checkpoint is not resumed with another one.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import hashlib
+import random
+import sys
+import sysconfig
+import types
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+_ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None)})
+_MOST_NODES = 200_000
+_LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def _is_users(module_name: str | None) -> bool:
+    if (module_name or "").partition(".")[0] in ("mia_audit", *sys.builtin_module_names):
+        return False
+    file = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
+    installed = file.startswith(_LIBRARY_FOLDERS) or "-packages" in file
+    return module_name == "__main__" or not installed
+
+
+def is_generator(value: Any) -> bool:
+    kinds: tuple[type, ...] = (np.random.BitGenerator, np.random.RandomState, random.Random)
+    if torch_kind := getattr(sys.modules.get("torch"), "Generator", None):
+        kinds += (torch_kind,)
+    return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], frozenset[str]]:
+    """The attributes and modules that the code names, the globals it reads, and what it rebinds."""
+    steps = [step for inner in _codes(code) for step in dis.get_instructions(inner)]
+    return (
+        tuple(dict.fromkeys(name for inner in _codes(code) for name in inner.co_names)),
+        tuple(dict.fromkeys(s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME"))),
+        frozenset(s.argval for s in steps if s.opname in ("STORE_GLOBAL", "STORE_DEREF")),
+    )
+
+
+def _function_children(function: types.FunctionType) -> Iterator[tuple[Any, bool]]:
+    names, read, rebound = _names(function.__code__)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield cell.cell_contents, name not in rebound
+        except ValueError:  # Not assigned yet.
+            continue
+    yield from ((value, False) for value in vars(function).values())
+    if not _is_users(function.__module__):
+        return
+    yield function.__code__, True
+    yield function.__defaults__, True
+    yield tuple((function.__kwdefaults__ or {}).values()), True
+    for name in read:
+        value = function.__globals__.get(name)
+        yield value, name not in rebound
+        if isinstance(value, types.ModuleType) and _is_users(value.__name__):
+            yield from ((vars(value)[attr], False) for attr in names if attr in vars(value))
+
+
+def _is_data(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) or type(value).__name__ in (
+        "DataFrame",
+        "Series",
+        "Tensor",
+        "Parameter",
+    )
+
+
+def _children(value: Any) -> Iterator[tuple[Any, bool]]:
+    """What `value` holds, each with whether it is fixed, that is, cannot change during a run."""
+    if isinstance(value, types.FunctionType):
+        yield from _function_children(value)
+    elif isinstance(value, type):
+        for base in value.__mro__:
+            if _is_users(base.__module__):
+                members = {
+                    k: v
+                    for k, v in vars(base).items()
+                    if callable(v) or k[0] != "_" or k[1:2] != "_"
+                }
+                yield from ((v, callable(v)) for v in members.values())
+    elif isinstance(value, np.random.Generator):
+        yield value.bit_generator, False
+    elif isinstance(value, functools.partial):
+        yield (value.func, value.args, tuple(value.keywords.items())), True
+    elif isinstance(value, list | tuple | deque):
+        if not set(map(type, value)) <= _ATOMS:
+            yield from ((item, isinstance(value, tuple)) for item in value)
+    elif isinstance(value, dict):
+        yield list(value), False
+        yield list(value.values()), False
+    elif hasattr(type(value), "py_func") or "py_func" in getattr(value, "__dict__", ()):
+        yield value.py_func, True  # A Numba function; the rest is compiler state.
+    elif hasattr(type(value), "__self__") or hasattr(type(value), "__func__"):
+        yield (getattr(value, "__self__", None), getattr(value, "__func__", None)), True
+    elif not (isinstance(value, types.ModuleType) or is_generator(value) or _is_data(value)):
+        yield type(value), True
+        slots = getattr(type(value), "__slots__", ())
+        held = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+        # The package's own objects do not change, but for caches that are not part of them.
+        ours = type(value).__module__.startswith("mia_audit.")
+        for name, item in {**held, **getattr(value, "__dict__", {})}.items():
+            if not (ours and name == "_moments"):
+                yield item, ours
+
+
+def walk(root: Any, limit: float = _MOST_NODES) -> Iterator[tuple[Any, bool]]:
+    """Everything reachable from `root`, nearest first, in an order that survives pickling."""
+    queue, seen = deque([(root, True)]), dict[int, Any]()
+    while queue and len(seen) < limit:
+        value, fixed = queue.popleft()
+        if type(value) in _ATOMS:
+            yield value, fixed
+        elif id(value) not in seen:
+            seen[id(value)] = value  # Holding the value keeps its id from being reused.
+            yield value, fixed
+            # Code is fixed wherever it is held.
+            base = fixed or isinstance(value, types.FunctionType | type)
+            queue.extend((child, base and stays) for child, stays in _children(value))
+
+
+def held_generators(root: Any) -> list[Any]:
+    """The generators that `root` holds. Imports torch if its code will, so that it is seeded."""
+    found = []
+    for value, _ in walk(root):
+        if is_generator(value):
+            found.append(value)
+        elif isinstance(value, types.CodeType) and "torch" not in sys.modules:
+            steps = (step for inner in _codes(value) for step in dis.get_instructions(inner))
+            if any(s.opname == "IMPORT_NAME" and s.argval.split(".")[0] == "torch" for s in steps):
+                try:
+                    __import__("torch")
+                except ImportError:  # The mechanism's own import will report it.
+                    continue
+    return found
+
+
+def _data_token(value: Any) -> Any:
+    if hasattr(value, "iloc"):
+        import pandas as pd
+
+        try:
+            cells = pd.util.hash_pandas_object(value).to_numpy()
+        except TypeError:  # Cells that cannot be hashed, such as lists.
+            cells = pd.util.hash_pandas_object(value.astype(str)).to_numpy()
+        return list(getattr(value, "columns", ())), _data_token(cells)
+    if hasattr(value, "detach"):
+        value = value.detach().cpu().to_dense()
+        value = value.double() if value.is_floating_point() else value
+    array = np.asarray(value)
+    if array.dtype.hasobject:
+        return array.tolist()
+    raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return array.dtype.str, array.shape, hashlib.sha256(raw.data).hexdigest()
+
+
+def _token(value: Any) -> Any:
+    """What `value` itself adds to a fingerprint; the walk adds what it holds."""
+    if type(value) in _ATOMS:
+        return value
+    if isinstance(value, list | tuple | deque):
+        return list(value) if set(map(type, value)) <= _ATOMS else len(value)
+    if isinstance(value, set | frozenset):
+        return sorted(repr(item) for item in value if type(item) in _ATOMS)
+    if isinstance(value, types.CodeType):
+        return [
+            (c.co_code, c.co_names, [_token(k) for k in c.co_consts if not hasattr(k, "co_code")])
+            for c in _codes(value)
+        ]
+    if _is_data(value):
+        return _data_token(value)
+    if isinstance(value, types.ModuleType | type | types.FunctionType | np.ufunc) or (
+        callable(value) and "__name__" in dir(type(value))
+    ):
+        home = (
+            value.__name__
+            if isinstance(value, types.ModuleType)
+            else getattr(value, "__module__", "")
+        )
+        if isinstance(value, type | types.FunctionType) and _is_users(home):
+            return None  # Its code speaks for it, whatever the file is called.
+        package = sys.modules.get((home or "").partition(".")[0])
+        return home, value.__name__, str(getattr(package, "__version__", ""))
+    if not hasattr(value, "__dict__") and not isinstance(value, dict):
+        text = repr(value)
+        return None if "0x" in text else text
+    return getattr(value, "__name__", None) if callable(value) else None
+
+
+def fingerprint(root: Any, *, whole: bool = False) -> tuple[str, str]:
+    """Digests of what is fixed in `root` (code and constants), and of its changeable state."""
+    fixed_digest, state_digest = hashlib.sha256(), hashlib.sha256()
+    for value, fixed in walk(root, np.inf if whole else _MOST_NODES):
+        mutable = isinstance(value, list | deque | set) or (_is_data(value) and value.ndim)
+        digest = fixed_digest if fixed and not mutable else state_digest
+        digest.update(repr(_token(value)).encode(errors="backslashreplace"))
+    return fixed_digest.hexdigest(), state_digest.hexdigest()
