@@ -1,0 +1,1 @@
+"""The audit job: choose a pair and an attack, then measure on fresh rounds."""

@@ -1,0 +1,92 @@
+"""The final rounds, and the bound that they give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mia_audit._audit._choose import Choice
+from mia_audit._audit._setup import Setup
+from mia_audit._claims import DP, Claim
+from mia_audit._payload import TEXTS
+from mia_audit._protocols import MEMBER, SCORE
+from mia_audit.game._blocks import Phase
+from mia_audit.game._guard import check_independent
+from mia_audit.game._runner import Runner
+from mia_audit.stats._bounds import Bound, lower_bound
+from mia_audit.stats._cuts import Sides
+from mia_audit.stats._sequential import sequential_test
+
+# Share of alpha kept for outputs that have no score: kinds that the pilot never saw, or
+# exceptions under a given score. Which side they favour is unknown, so both are tested.
+_UNSCORED_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Measurement:
+    scores: np.ndarray  # Higher means "member", after multiplying the attack's by `sign`.
+    member: np.ndarray
+    sign: int
+    neutral: float  # What unscored outputs count as.
+    bound: Bound  # In the claim's parameter.
+    epsilon: Bound
+    unscored_event: str | None  # Set when the unscored outputs gave the bound.
+
+
+def measure(setup: Setup, choice: Choice, runner: Runner) -> Measurement:
+    planned = setup.rounds - choice.spent
+    phase = Phase(
+        0, setup.task(choice.game, choice.adversary), planned, setup.block_size, choice.tag
+    )
+    either_way = setup.score is not None
+    can_be_unscored = setup.score is None or setup.errors == "outcome"
+    spare = setup.alpha * _UNSCORED_SHARE if can_be_unscored else 0.0
+    alpha = setup.alpha - spare
+    claims: list[Claim] = [setup.claim] if isinstance(setup.claim, DP) else [setup.claim, DP(0)]
+    tests = [sequential_test(c, alpha, planned, either_way) for c in claims if setup.stop_early]
+    finite = choice.sample[np.isfinite(choice.sample)]
+    neutral = float(np.median(finite)) if len(finite) else 0.0
+    for test in tests:
+        test.warm_up(choice.sample[:2000])
+
+    scores, member = np.empty(planned), np.empty(planned, dtype=bool)
+    unscored = np.empty(planned, dtype=bool)
+    done, kinds = 0, dict[str, None]()
+    for payload in runner.payloads(phase):
+        part = slice(done, done + len(payload[MEMBER]))
+        unscored[part], member[part], done = np.isnan(payload[SCORE]), payload[MEMBER], part.stop
+        scores[part] = np.where(unscored[part], neutral, choice.sign * payload[SCORE])
+        if len(kinds) < 3 and TEXTS in payload:
+            kinds |= dict.fromkeys(payload[TEXTS].tolist())
+        for test in tests:
+            test.add(scores[part], member[part])
+        if tests and tests[0].refuted():
+            break
+    if done < planned:
+        scores, member, unscored = scores[:done].copy(), member[:done].copy(), unscored[:done]
+    check_independent(np.where(unscored, np.inf, scores), member, phase.block_size)
+
+    if tests:
+        bounds = [test.bound() for test in tests]
+    else:
+        sides = Sides.of(scores, member)
+        bounds = [
+            lower_bound(c, sides, alpha, fair=True, either_way=either_way, focus=choice.focus)
+            for c in claims
+        ]
+    sign, event = choice.sign, None
+    if bounds[0].reversed:
+        scores, sign, neutral = -scores, -sign, -neutral
+    # These are fixed-size tests, so they are valid only when no early stop chose the size.
+    for direction in (1.0, -1.0) if unscored.any() and done == planned else ():
+        sides = Sides.of(direction * unscored, member)
+        found = [lower_bound(c, sides, spare / 2, fair=True) for c in claims]
+        if found[0].value > bounds[0].value:
+            neutral, scores = direction * np.inf, np.where(unscored, direction * np.inf, scores)
+            event = " or ".join(list(kinds)[:3]) or "the mechanism raises"
+        bounds = [
+            Bound(max(old.value, new.value), max(old.ceiling, new.value), old.reversed)
+            for old, new in zip(bounds, found, strict=True)
+        ]
+    return Measurement(scores, member, sign, neutral, bounds[0], bounds[-1], event)

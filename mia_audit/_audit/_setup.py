@@ -1,0 +1,53 @@
+"""The checked arguments of one audit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from mia_audit._claims import Claim, check_relation
+from mia_audit._protocols import Adversary, Mechanism, Score, is_batched
+from mia_audit.errors import InputError
+from mia_audit.game._blocks import block_size
+from mia_audit.game._crafters import Game, check_game, stated_relation
+from mia_audit.game._rounds import Rounds
+from mia_audit.neighbours._pair import Pair
+
+
+@dataclass(frozen=True)
+class Setup:
+    mechanism: Mechanism
+    games: list[Game]
+    claim: Claim
+    score: Score | None
+    rounds: int
+    alpha: float
+    float_bits: bool
+    errors: str
+    stop_early: bool
+
+    def task(self, game: Game, adversary: Adversary) -> Rounds:
+        return Rounds(self.mechanism, game, adversary, self.errors)
+
+    @property
+    def block_size(self) -> int:
+        pairs = all(isinstance(game, Pair) for game in self.games)
+        size = block_size(self.rounds, vectorised=pairs and is_batched(self.mechanism))
+        # An early stop can come only between blocks.
+        return min(size, max(16, int(self.rounds**0.5) // 2)) if self.stop_early else size
+
+
+def checked_games(game: Any, claim: Claim) -> list[Game]:
+    games = list(game) if isinstance(game, list | tuple) else [game]
+    if not games:
+        raise InputError("game is an empty list; there must be at least one pair to search.")
+    for one in games:
+        check_game(one)
+        if (relation := stated_relation(one)) is not None:
+            check_relation(claim, relation)
+    if {"replace", "add-remove"} <= set(map(stated_relation, games)):
+        raise InputError(
+            "The pairs mix the 'replace' and 'add-remove' relations, and one epsilon cannot be "
+            "meant for both. Keep the pairs of the relation that the claim is for."
+        )
+    return games

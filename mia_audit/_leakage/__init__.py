@@ -1,0 +1,1 @@
+"""The job that sets measured leakage beside its asymptotic prediction."""

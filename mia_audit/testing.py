@@ -1,0 +1,38 @@
+"""Audit a mechanism inside a test suite."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from mia_audit._audit._job import audit
+from mia_audit._audit._result import NOT_REFUTED, AuditResult
+from mia_audit._claims import Claim
+from mia_audit._protocols import Mechanism
+from mia_audit.errors import AuditWarning
+from mia_audit.game._crafters import Game
+
+__all__ = ["assert_not_violated"]
+
+
+def assert_not_violated(
+    mechanism: Mechanism, game: Game | Sequence[Game], claim: Claim, **audit_options: Any
+) -> AuditResult:
+    """Fail if an audit refutes the claim, or has too few rounds to be able to.
+
+    The defaults are ``seed=0`` and ``confidence=0.9999``, so a correct mechanism fails at most
+    one build in 10,000 even if it ignores the seed. The audit's notes become warnings.
+
+    >>> import mia_audit as mia
+    >>> mean = mia.mechanisms.LaplaceMean(1.0, bounds=(0, 1))
+    >>> assert_not_violated(mean, mia.Pair([0, 0], [0, 1]), mean.claim).verdict
+    'not refuted'
+    """
+    __tracebackhide__ = True  # pytest then points at the caller's line.
+    result = audit(mechanism, game, claim, **{"seed": 0, "confidence": 0.9999, **audit_options})
+    if result.verdict != NOT_REFUTED:
+        raise AssertionError(str(result))
+    for note in result.notes:
+        warnings.warn(note, AuditWarning, stacklevel=2)
+    return result
