@@ -1,0 +1,1 @@
+"""Speed, memory and tightness targets. `python -m benchmarks` rewrites docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""The `mia-audit` command. Heavy imports wait until a command runs."""
