@@ -1,7 +1,8 @@
-"""A DataFrame as a matrix of numbers."""
+"""A table as a matrix of numbers."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,10 @@ from mia_audit._moments._table import as_matrix
 
 @dataclass(frozen=True)
 class Encoded:
-    """`reference` and `candidates` share `columns`; `labels` name the rows being ranked."""
+    """`reference` and `candidates` share `columns`; `labels` name the rows being ranked.
+
+    The features of a text column all bear that column's name, so that they give no cell away.
+    """
 
     reference: np.ndarray
     candidates: np.ndarray | None
@@ -21,11 +25,17 @@ class Encoded:
     decisions: tuple[str, ...] = ()
 
 
-def encode(reference: Any, candidates: Any = None) -> Encoded:
-    ranked = reference if candidates is None else candidates
+def encode(reference: Any, candidates: Any = None, *, ids: Sequence[Any] | None = None) -> Encoded:
+    """Arrays pass through uncopied. `ids` overrides the guess of which columns label the rows."""
+    if isinstance(reference, Encoded) and candidates is None:
+        return reference
+    if hasattr(reference, "iloc") or hasattr(candidates, "iloc"):
+        from mia_audit._encoding._frames import encode_frames
+
+        return Encoded(*encode_frames(reference, candidates, ids))
     return Encoded(
         as_matrix("reference", reference),
         None if candidates is None else as_matrix("candidates", np.atleast_2d(candidates)),
-        [str(name) for name in reference.columns] if hasattr(reference, "columns") else None,
-        ranked.index if hasattr(ranked, "columns") else None,
+        None,
+        None,
     )

@@ -65,7 +65,7 @@ def id_columns(frame: Any) -> list[Any]:
     found = []
     for j, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True)):
         if isinstance(name, str):
-            likely = named_like_id(name) or _COUNTER.fullmatch(name) or SAVED_INDEX.fullmatch(name)
+            likely = any(form.fullmatch(name.strip()) for form in (_ID, _COUNTER, SAVED_INDEX))
         else:
             likely = j == 0 and frame.shape[1] > 1 and dtype.kind in "iu"
         if likely or dtype.kind == "O":
@@ -80,7 +80,7 @@ def row_labels(frame: Any, ids: Sequence[Any], chosen: bool) -> tuple[Any, list[
     if not ids:
         return frame.index, []
     own = frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame)))
-    if own and not chosen:
+    if (own and not chosen) or ids[0] not in frame.columns:
         return frame.index, [f"Left out as identifiers, not features: {listing(ids)}."]
     column, name = frame[ids[0]], column_name(ids[0])
     decisions = [f"Rows are labelled by {name}, which is not a feature (--id)."]

@@ -28,7 +28,8 @@ def cell_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         if cell != cell:
             return ""
-        cell = int(cell) if abs(cell) < 2**53 and cell == int(cell) else float(cell)
+        number = float(cell)
+        cell = int(number) if number.is_integer() and abs(number) < 2**53 else number
     text = str(cell)
     return text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text
 

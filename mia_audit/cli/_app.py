@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mia_audit._version import __version__
-from mia_audit.cli import _audit, _bandit, _demo
+from mia_audit.cli import _audit, _bandit, _demo, _leakage, _rank, _scores
 
 app = typer.Typer(
     help="Test privacy claims by playing membership inference games.",
@@ -19,6 +19,9 @@ app = typer.Typer(
 )
 app.command()(_demo.demo)
 app.command()(_audit.audit)
+app.command()(_scores.scores)
+app.command()(_rank.rank)
+app.command()(_leakage.leakage)
 app.add_typer(_bandit.app, name="bandit")
 
 

@@ -2,52 +2,17 @@
 
 from __future__ import annotations
 
-import json
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from mia_audit.cli import _common as common
+from mia_audit.cli._reading import Flags, announce, reading_from, reads_tables
 from mia_audit.errors import InputError
 
 
-def _tables(paths: list[Path], as_frames: bool) -> list[Any]:
-    """Read files into one common type, so that the type cannot tell two datasets apart."""
-    import pandas as pd
-
-    frames = [pd.read_csv(path) for path in paths]
-    if as_frames or any(dtype.kind not in "biuf" for frame in frames for dtype in frame.dtypes):
-        return frames
-    arrays = [frame.to_numpy(dtype=float) for frame in frames]
-    return [array[:, 0] if array.shape[1] == 1 else array for array in arrays]
-
-
-def _pair_of(arguments: tuple[str, str], as_frames: bool) -> list[Any]:
-    import numpy as np
-
-    if all(os.path.isfile(a) and not a.lower().endswith(".json") for a in arguments):
-        return _tables([Path(argument) for argument in arguments], as_frames)
-    values = []
-    for argument in arguments:
-        try:
-            values.append(
-                json.loads(Path(argument).read_bytes() if os.path.isfile(argument) else argument)
-            )
-        except ValueError:
-            raise InputError(
-                f"--pair takes two table files or two JSON values such as '[0, 1]'; {argument!r} "
-                "is not JSON, and the two are not both files."
-            ) from None
-    try:
-        if all(isinstance(v, list) and np.array(v).dtype.kind in "iuf" for v in values):
-            return [np.array(value, dtype=float) for value in values]
-    except ValueError:  # Ragged lists stay lists.
-        pass
-    return values
-
-
+@reads_tables
 def audit(
     mechanism: Annotated[
         str, typer.Argument(metavar="FILE.py:NAME", help="The function to audit.")
@@ -93,27 +58,36 @@ def audit(
     as_json: common.Json = False,
     report: common.Report = None,
     save: common.Save = None,
+    *,
+    flags: Flags,
 ) -> None:
     """Try to refute a function's privacy claim.
 
     A numeric table reaches the function as a NumPy array (one-dimensional for one column), and
     any other as a DataFrame.
     """
-    with common.working(report, save, scheduler=scheduler):
+    inputs = [*(pair or ()), data, mechanism.rpartition(":")[0]]
+    with common.working(report, save, inputs=inputs):
         import mia_audit as mia
+        from mia_audit.cli._datasets import base_table, pair_of
         from mia_audit.cli._user_code import load_callable
 
         claim = common.claim_from(epsilon, delta, mu, rho, relation)
-        game: Any
         if pair is not None and data is None and bounds is None:
-            game = mia.Pair(*_pair_of(pair, dataframe), relation=relation)
+            datasets, decisions = pair_of(pair, reading_from(flags), dataframe)
         elif pair is None and data is not None and relation is not None:
-            (base,) = _tables([data], dataframe)
-            game = mia.neighbours.of_records(base, bounds=bounds, relation=relation)
+            base, decisions = base_table(data, reading_from(flags), dataframe)
         else:
             raise InputError(
                 "Give either --pair A B, or --data TABLE --bounds LOW HIGH --relation R."
             )
+    announce(decisions, as_json)
+    with common.working(scheduler=scheduler):
+        game: Any
+        if pair is None and relation is not None:
+            game = mia.neighbours.of_records(base, bounds=bounds, relation=relation)
+        else:
+            game = mia.Pair(*datasets, relation=relation)
         result = mia.audit(
             load_callable(mechanism),
             game,
@@ -128,4 +102,4 @@ def audit(
             n_jobs=n_jobs,
             checkpoint=checkpoint,
         )
-    common.finish(result, as_json, report, save)
+    common.finish(result, as_json, report, save, decisions=decisions, flags=flags)

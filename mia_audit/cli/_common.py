@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mia_audit._records import printable
+from mia_audit._records import Summary, printable
 from mia_audit.errors import AuditWarning, InputError, MiaAuditError
 
 if TYPE_CHECKING:
@@ -34,6 +35,12 @@ Epsilon = Annotated[float | None, typer.Option(help="The claimed epsilon.")]
 Delta = Annotated[float, typer.Option(help="The claimed delta.")]
 Mu = Annotated[float | None, typer.Option(help="Test a Gaussian DP claim instead.")]
 Rho = Annotated[float | None, typer.Option(help="Test a zCDP claim instead.")]
+Noise = Annotated[
+    float, typer.Option(metavar="G", help="Noise N(0, G^2/n) on each mean, in its column's units.")
+]
+Subsample = Annotated[
+    float, typer.Option(metavar="RHO", help="The share of the records that is averaged.")
+]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", help="Worker processes; -1 for all cores.")]
 Checkpoint = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Keep finished blocks here, and resume.")
@@ -83,18 +90,29 @@ def _cluster(address: str | None) -> Iterator[None]:
         yield
 
 
+def _check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    taken = {os.path.realpath(path) for path in inputs if path and os.path.isfile(path)}
+    for path in filter(None, outputs):
+        if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
+            raise InputError(
+                f"Cannot write {path}: name a file in a folder that exists and is writable."
+            )
+        if os.path.realpath(path) in taken:
+            raise InputError(f"This command already uses {path}. Write to another file.")
+        taken.add(os.path.realpath(path))
+
+
 @contextlib.contextmanager
-def working(*outputs: Path | None, scheduler: str | None = None) -> Iterator[None]:
+def working(
+    *outputs: Path | None, scheduler: str | None = None, inputs: Iterable[str | Path | None] = ()
+) -> Iterator[None]:
     """Do a command's work. Any failure exits with status 2, since 1 would read as "violated".
 
-    The files in `outputs` are checked first, so that a long run is not lost to a typing slip.
+    The files in `outputs` are checked first, so that a typing slip costs neither a long run nor
+    one of the `inputs`.
     """
     try:
-        for path in filter(None, outputs):
-            if path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir():
-                raise InputError(
-                    f"Cannot write {path}: name a file in a folder that exists and is writable."
-                )
+        _check_outputs(outputs, inputs)
         with _stdout_to_stderr(), _cluster(scheduler), warnings.catch_warnings():
             # Results print their own notes; other warnings need no source line.
             warnings.simplefilter("default", AuditWarning)
@@ -120,7 +138,31 @@ def show(text: object) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def finish(result: Any, as_json: bool, report: Path | None, save: Path | None = None) -> None:
+def write_report(
+    path: Path,
+    summary: Summary,
+    figure: Any,
+    decisions: Sequence[str] = (),
+    flags: Mapping[str, Any] | None = None,
+) -> None:
+    """Write a report that also says how the input was read."""
+    from mia_audit.report._html import page
+
+    given = {f"--{name}": repr(value) for name, value in (flags or {}).items() if value is not None}
+    facts = summary.facts | ({"Input": " ".join(decisions)} if decisions else {})
+    summary = dataclasses.replace(summary, facts=facts, repeat=given | summary.repeat)
+    page(summary.title, [(summary, [figure])], path)
+
+
+def finish(
+    result: Any,
+    as_json: bool,
+    report: Path | None,
+    save: Path | None = None,
+    *,
+    decisions: Sequence[str] = (),
+    flags: Mapping[str, Any] | None = None,
+) -> None:
     """Print a result, write its files, and exit with its verdict's status."""
     from mia_audit.files._json import to_json
 
@@ -130,7 +172,9 @@ def finish(result: Any, as_json: bool, report: Path | None, save: Path | None = 
     with working():
         if save is not None:
             result.save(save)
-        if report is not None:
+        if report is not None and decisions:
+            write_report(report, result._summary(), result.plot(), decisions, flags)
+        elif report is not None:
             result.to_html(report)
     raise typer.Exit(STATUS.get(getattr(result, "verdict", ""), 0))
 

@@ -236,7 +236,7 @@ def arrange(rows: Iterator[Row], source: Source, header: int | None, verbatim: b
         for run, column in zip(runs, zip(*records, strict=True), strict=False):
             run.append("\0".join(column))
 
-    body = itertools.chain((row for row in head if row[0] > after), rows)
+    body: Iterator[Row] = itertools.chain((row for row in head if row[0] > after), rows)
     if names is None:
         leading = next(i for i, row in enumerate(head) if row[0] > after and row[1])
         source.blank_edges = sum(row[0] > after for row in head[:leading])

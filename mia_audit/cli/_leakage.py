@@ -1,0 +1,131 @@
+"""`mia-audit leakage`."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import warnings
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mia_audit.cli import _common as common
+from mia_audit.cli._reading import Flags, Ids, TablePath, announce, encoded_table, reads_tables
+from mia_audit.errors import AuditWarning, InputError
+
+if TYPE_CHECKING:
+    from mia_audit._encoding import Encoded
+
+_FEWEST_ROWS = 4
+
+
+def _find_row(encoded: Encoded, wanted: str) -> int:
+    from mia_audit._encoding._words import cell_text, listing
+
+    labels = [cell_text(label) for label in encoded.labels]
+    found = [row for row, label in enumerate(labels) if label == wanted]
+    if not found and re.fullmatch("#[0-9]{1,18}", wanted) and int(wanted[1:]) < len(labels):
+        return int(wanted[1:])
+    if len(found) > 1:
+        raise InputError(
+            f"Several rows are labelled {wanted!r}. Give one by its position, in quotes: "
+            f"{listing(f'#{row}' for row in found)}."
+        )
+    if not found:
+        raise InputError(
+            f"No row is labelled {wanted!r}. Give a label as `mia-audit rank` prints it "
+            f"({', '.join(labels[:3])}, ...), or a position from '#0' to '#{len(labels) - 1}'."
+        )
+    return found[0]
+
+
+def _most_exposed(
+    encoded: Encoded, n: int, noise: float, subsample: float
+) -> tuple[int, list[str]]:
+    """The first row that has a curve to draw, and a note on those that rank above it."""
+    from mia_audit._canaries import rank_canaries
+    from mia_audit._encoding._words import cell_text, listing
+
+    ranking = rank_canaries(encoded.reference, n=n, noise=noise, subsample=subsample)
+    perfect = ranking.index[ranking["perfectly_exposed"]]
+    if len(perfect) in (0, len(ranking)):
+        return int(ranking.index[0]), []
+    note = (
+        f"{len(perfect):,} row(s) are worse off than this one: each alone differs in some column, "
+        f"so it is perfectly exposed ({listing(map(cell_text, encoded.labels[perfect]))})."
+    )
+    return int(ranking.index[len(perfect)]), [note]
+
+
+@reads_tables
+def leakage(
+    table: TablePath,
+    n: Annotated[int, typer.Option("--n", help="Records in the released mean.")],
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ROW",
+            help="A row's label, or '#K' for a position; by default the most exposed.",
+        ),
+    ] = None,
+    noise: common.Noise = 0.0,
+    subsample: common.Subsample = 1.0,
+    rounds: Annotated[int, typer.Option(help="Rounds to play.")] = 10_000,
+    seed: common.Seed = None,
+    n_jobs: common.Jobs = None,
+    as_json: common.Json = False,
+    report: common.Report = None,
+    save: common.Save = None,
+    ids: Ids = None,
+    *,
+    flags: Flags,
+) -> None:
+    """Measure how much a released mean leaks about one row, beside the prediction.
+
+    The other records are drawn from the rest of the table.
+    """
+    with common.working(report, save, inputs=[table]):
+        import numpy as np
+
+        import mia_audit as mia
+        from mia_audit import _checks
+        from mia_audit.files._json import _plain, to_json
+
+        encoded = encoded_table(table, ids, flags)
+    announce(encoded.decisions, as_json)
+    with common.working():
+        rows = encoded.reference
+        if len(rows) < _FEWEST_ROWS:
+            raise InputError(f"{table} has {len(rows)} rows; a target and 3 others are needed.")
+        if target is None:
+            row, notes = _most_exposed(encoded, n, noise, subsample)
+        else:
+            row, notes = _find_row(encoded, target), []
+        _checks.fits_in_memory(2 * rows.nbytes, "The population", "Use a sample of the rows.")
+        with warnings.catch_warnings(action="ignore", category=AuditWarning):  # Kept as notes.
+            curves = mia.leakage_curves(
+                np.delete(rows, row, axis=0),
+                rows[row],
+                n=n,
+                noise=noise,
+                subsample=subsample,
+                rounds=rounds,
+                seed=seed,
+                n_jobs=n_jobs,
+            )
+        curves = dataclasses.replace(curves, notes=(*notes, *curves.notes))
+        label, summary = encoded.labels[row], curves._summary()
+        why = "" if target is not None else f", the most exposed{' of the rest' if notes else ''}"
+        facts = {
+            "Target": f"row {label}{why}",
+            "Population": f"the other {len(rows) - 1:,} rows of {table.name}",
+        }
+        summary = dataclasses.replace(summary, facts=facts | summary.facts)
+        text = to_json({"row": label, **_plain(curves)}) if as_json else summary
+    common.show(text)
+    with common.working():
+        if save is not None:
+            curves.save(save)
+        if report is not None:
+            given = flags | {"id": ids, "target": target}
+            common.write_report(report, summary, curves.plot(), encoded.decisions, given)
