@@ -1,0 +1,175 @@
+"""Find tables on which one row can sway a policy, from runs that the bound never sees.
+
+A leak shows only where the policy is nearly undecided. Index policies are so when all arms pay
+the same. Policies that drop arms, commit or stop are so at one particular gap, which bisection
+finds. Candidates are then screened by playing both sides with the same random numbers: if the
+actions never differ, the row does not matter there.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mia_audit._payload import Payload
+from mia_audit.bandits._driver import PolicyError, blaming
+from mia_audit.bandits._mechanism import PolicyRuns, Table, Trace
+from mia_audit.bandits._tables import COINS, GIVEN, Adversary, Context, Plan, Tables
+from mia_audit.game._blocks import Block, Role
+from mia_audit.game._inspect import held_generators
+from mia_audit.game._randomness import block_streams
+
+_MOST_EDGES, _MOST_TRIALS = 15, 12
+_RAISED = Trace(np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64), -2)
+
+
+@dataclass(frozen=True)
+class _Edge:
+    """A gap at which the actions jump, and two rows that feed that decision."""
+
+    gap: float
+    rows: tuple[int, ...]
+    schedule: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The task whose one block returns the plans to search. It makes at most `budget` runs."""
+
+    mechanism: PolicyRuns
+    tables: Tables
+    rows: tuple[int, ...] | None
+    budget: int
+    most_pairs: int
+    errors: str
+
+    def __call__(self, block: Block) -> Payload:
+        return _Designer(self, block).design()
+
+
+def _alike(a: Trace, b: Trace) -> bool:
+    return a.answer == b.answer and np.array_equal(a.actions(), b.actions())
+
+
+class _Designer:
+    def __init__(self, task: Design, block: Block) -> None:
+        self.task, self.tables, self.block = task, task.tables, block
+        self.held = held_generators(task.mechanism)
+        self.spent, self.responsive = 0, False
+
+    def run(self, data: Table, coins: int) -> Trace:
+        """One run. Those with the same `coins` draw the same random numbers."""
+        task, self.spent = self.task, self.spent + 1
+        block = Block(self.block.seed, self.block.phase, coins + 1, 0, 1)
+        traits, hint = task.mechanism.maker.traits, ""
+        if traits.takes_features:
+            assert self.tables.features is not None
+            hint = f" It was shown features of shape {self.tables.features.shape[-2:]}; "
+            hint += "features= sets them."
+        try:
+            with block_streams(block, self.held), blaming(traits.name, hint):
+                return task.mechanism.player(data)(block.rng(Role.MECHANISM))
+        except Exception as error:
+            # Past the first run, an exception depends on the input, and the audit reports it.
+            if isinstance(error, PolicyError) or (self.spent == 1 and task.errors == "raise"):
+                raise
+            return _RAISED
+
+    def at_gap(self, gap: float, coins: int) -> tuple[int, Trace]:
+        """The pulls of the arms that pay less, and the run."""
+        trace = self.run({"rewards": self.tables.background(Plan(0, gap=gap))}, coins)
+        return int(trace.lengths[trace.arms != 0].sum()), trace
+
+    def edge(self, coins: int, halvings: int) -> _Edge | None:
+        """Close in on a gap where the worse arms' pulls jump, always keeping the larger step."""
+        low, high = 0.0, 1.0
+        below, above = self.at_gap(low, coins), self.at_gap(high, coins)
+        if _alike(below[1], above[1]):
+            return None
+        self.responsive = True
+        for _ in range(halvings):
+            found = self.at_gap(middle := (low + high) / 2, coins)
+            if abs(below[0] - found[0]) > abs(found[0] - above[0]) or _alike(found[1], above[1]):
+                high, above = middle, found
+            else:
+                low, below = middle, found
+        before, after = below[1].actions(), above[1].actions()
+        shared = min(len(before), len(after))
+        fork = int(np.r_[before[:shared] != after[:shared], True].argmax())
+        # The decision weighed the latest pulls of the arm that lost out, and arm 0's before them.
+        losers = [a[fork] for a in (before, after) if fork < len(a) and a[fork]]
+        past = before[:fork]
+        of_loser = np.flatnonzero(past == losers[0] if losers else past != 0)[-1:]
+        of_winner = np.flatnonzero(past[: of_loser[0] if len(of_loser) else fork] == 0)[-1:]
+        schedule = np.zeros(self.tables.horizon, dtype=np.int64)
+        schedule[: len(before)] = before
+        return _Edge((low + high) / 2, (*of_winner.tolist(), *of_loser.tolist(), 0), schedule)
+
+    def edges(self) -> list[_Edge]:
+        """The middle one of several edges, then the outer ones, which lie in the noise's tails."""
+        halvings = self.tables.horizon.bit_length() + 3
+        tries = min(self.task.budget // (halvings + 2), 1 + self.task.budget // (4 * halvings))
+        found = [self.edge(coins, halvings) for coins in range(min(tries, _MOST_EDGES))]
+        # A jump at a gap of nearly nothing is one that equal arms already show.
+        edges = [edge for edge in found if edge and edge.gap > 2.0 ** (1 - halvings)]
+        edges.sort(key=lambda edge: edge.gap)
+        return [edges[i] for i in (len(edges) // 2, -1, 0)] if edges else []
+
+    def plans(self, edges: list[_Edge]) -> Iterator[Plan]:
+        """Candidates, the most often useful first."""
+        tables, k, horizon = self.tables, self.tables.n_arms, self.tables.horizon
+        late = [4 * k, horizon // 8, 16 * k, horizon // 2, horizon // 32, 2 * k, 1]
+        late += [horizon // 4, 3 * horizon // 4, horizon - 2]
+        rows = self.task.rows or (0, k, k - 1, *late)
+        first, second = rows[0], rows[min(1, len(rows) - 1)]
+        streams = [[Plan(row) for row in rows[2:]]]
+        if tables.given is not None:
+            streams.insert(0, [Plan(row, GIVEN) for row in rows])
+        if tables.privacy == "interactive":
+            others = list(Adversary)[1:]
+            streams.insert(0, [Plan(r, adversary=a) for r in rows[:4] for a in others])
+        if tables.privacy == "joint" and tables.features is not None:
+            changes = Context.COPIED, Context.REVERSED
+            streams.insert(0, [Plan(r, context=c) for r in rows[:4] for c in changes])
+        at_edges = [[Plan(r, gap=e.gap) for r in self.task.rows or e.rows] for e in edges]
+        streams.insert(len(streams) - 1, _in_turn(at_edges))
+        levels = 1.0, COINS, 0.0, 0.75, 0.25
+        streams.append([Plan(row, level) for row in (first, second) for level in levels])
+        for plan in dict.fromkeys([Plan(first), Plan(second), *_in_turn(streams)]):
+            if plan.row < horizon - 1 or self.task.rows:
+                yield plan
+
+    def screen(self, plans: list[Plan], schedules: dict[float, np.ndarray]) -> dict[Plan, int]:
+        """0 if the canary always changed the actions, 1 if at times or if untried, 2 if never."""
+        changed: dict[Plan, set[bool]] = {plan: set() for plan in plans}
+        mechanism = self.task.mechanism
+        for trial, plan in itertools.product(range(_MOST_TRIALS), plans):
+            if len(changed[plan]) < 2 and self.spent + 2 <= self.task.budget:
+                sides = self.tables.sides(plan, schedules.get(plan.gap))
+                runs = [self.run(side, _MOST_EDGES + trial) for side in sides]
+                changed[plan].add(not _alike(*(mechanism.seen(run, plan.row) for run in runs)))
+        self.responsive |= any(True in seen for seen in changed.values())
+        return {p: 1 - (seen == {True}) + (seen == {False}) for p, seen in changed.items()}
+
+    def design(self) -> Payload:
+        edges = self.edges()
+        is_list = self.tables.privacy == "view"
+        schedules = {edge.gap: edge.schedule for edge in edges if is_list}
+        plans = list(self.plans(edges))
+        grades = self.screen(plans, schedules)
+        # Screening is noisy, so it never displaces the first two, which theory favours.
+        chosen = (plans[:2] + sorted(plans[2:], key=grades.__getitem__))[: self.task.most_pairs]
+        return {
+            "plans": np.array(chosen, dtype=float),
+            "gaps": np.array(list(schedules), dtype=float),
+            "schedules": np.array(list(schedules.values()), dtype=np.int64),
+            "spent": np.array([self.spent]),
+            "responsive": np.array([self.responsive]),
+        }
+
+
+def _in_turn(streams: list[list[Plan]]) -> list[Plan]:
+    return [plan for group in itertools.zip_longest(*streams) for plan in group if plan is not None]

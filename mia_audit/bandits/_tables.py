@@ -1,0 +1,140 @@
+"""The neighbouring tables that an audit of a policy may try, and words for them."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mia_audit.bandits._driver import FOLLOW, NEXT_ARM
+from mia_audit.bandits._mechanism import Table
+from mia_audit.neighbours._pair import Pair
+
+
+class Adversary(enum.IntEnum):
+    """Which arms are pulled under Interactive DP."""
+
+    FOLLOWS = 0
+    IN_TURN = 1
+    STAYS = 2
+    SHIFTS = 3
+
+
+class Context(enum.IntEnum):
+    """How the canary's context differs under Joint DP."""
+
+    SAME = 0
+    COPIED = 1
+    REVERSED = 2
+
+
+_ADVERSARIES = {
+    Adversary.IN_TURN: "the arms in turn",
+    Adversary.STAYS: "each arm once and then only the last",
+    Adversary.SHIFTS: "the arm after the selected one",
+}
+# Backgrounds other than a level between the bounds.
+COINS, GIVEN = -1.0, -2.0
+
+
+class Plan(NamedTuple):
+    """One pair of tables. Rewards are given as shares of the way from low to high.
+
+    Arm 0 pays `level + gap / 2` and the others `level - gap / 2`. In `row`, all pay the least
+    without the target and the most with it.
+    """
+
+    row: int
+    level: float = 0.5
+    gap: float = 0.0
+    adversary: int = Adversary.FOLLOWS
+    context: int = Context.SAME
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> Plan:
+        row, level, gap, adversary, context = cells.tolist()
+        return cls(int(row), level, gap, int(adversary), int(context))
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Builds the tables of plans."""
+
+    privacy: str
+    horizon: int
+    n_arms: int
+    bounds: tuple[float, float]
+    features: np.ndarray | None
+    given: np.ndarray | None
+
+    def _reward(self, share: float) -> float:
+        low, high = self.bounds
+        return min(max(low + share * (high - low), low), high)
+
+    def background(self, plan: Plan, schedule: np.ndarray | None = None) -> np.ndarray:
+        """The rewards. A View DP list gets its gap from the arm that `schedule` expects."""
+        shape = self.horizon, self.n_arms
+        if plan.level == GIVEN:
+            assert self.given is not None
+            return self.given.copy()
+        if plan.level == COINS:
+            coins = np.random.default_rng(0).random(shape) < 0.5
+            coins = coins[:, [0] * self.n_arms] if self.privacy == "view" else coins
+            return np.ascontiguousarray(np.where(coins, self.bounds[1], self.bounds[0]))
+        rewards = np.full(shape, self._reward(plan.level - plan.gap / 2))
+        favoured = np.s_[:, 0] if schedule is None else schedule == 0
+        rewards[favoured] = self._reward(plan.level + plan.gap / 2)
+        return rewards
+
+    def sides(self, plan: Plan, schedule: np.ndarray | None) -> tuple[Table, Table]:
+        steps, rewards = np.arange(self.horizon), self.background(plan, schedule)
+        public = {"canary": steps == plan.row}
+        if plan.adversary != Adversary.FOLLOWS:
+            public["queries"] = self._queries(plan.adversary, steps)
+        without, with_target = {"rewards": rewards, **public}, {"rewards": rewards.copy(), **public}
+        without["rewards"][plan.row], with_target["rewards"][plan.row] = self.bounds
+        if plan.context != Context.SAME:
+            assert self.features is not None
+            shape = self.horizon, *self.features.shape[-2:]
+            for side, arm in ((without, 0), (with_target, -1)):
+                side["contexts"] = np.array(np.broadcast_to(self.features, shape), order="C")
+                # Both are made of the caller's own features, so the policy must accept them.
+                own = side["contexts"][plan.row].copy()
+                side["contexts"][plan.row] = (
+                    own[arm] if plan.context == Context.COPIED else own[:: -1 if arm else 1]
+                )
+        return without, with_target
+
+    def _queries(self, adversary: int, steps: np.ndarray) -> np.ndarray:
+        if adversary == Adversary.IN_TURN:
+            return steps % self.n_arms
+        if adversary == Adversary.STAYS:
+            return np.minimum(steps, self.n_arms - 1)
+        return np.where(steps < self.n_arms, FOLLOW, NEXT_ARM)
+
+    def pair(self, plan: Plan, schedule: np.ndarray | None) -> Pair:
+        """The pair, which checks for itself that the two tables differ in one row."""
+        return Pair(*self.sides(plan, schedule), relation="replace", label=self._words(plan))
+
+    def _words(self, plan: Plan) -> str:
+        low, high = self.bounds
+        words = f"row {plan.row} pays {low:g} without the target and {high:g} with it"
+        if plan.context == Context.COPIED:
+            words += ", and its arms all have the first arm's features or all the last one's"
+        elif plan.context == Context.REVERSED:
+            words += ", and its arms come in reverse order with the target"
+        if plan.level == GIVEN:
+            words += "; other rows are the given background"
+        elif plan.level == COINS:
+            words += f"; other rows are fixed coin flips between {low:g} and {high:g}"
+        elif plan.gap:
+            more, less = (self._reward(plan.level + sign * plan.gap / 2) for sign in (1, -1))
+            where = "where arm 0 is expected" if self.privacy == "view" else "for arm 0"
+            words += f"; other rows pay {more:.6g} {where} and {less:.6g} otherwise"
+        else:
+            words += f"; other rows pay {self._reward(plan.level):g}"
+        if plan.adversary != Adversary.FOLLOWS:
+            words += f"; the adversary pulls {_ADVERSARIES[Adversary(plan.adversary)]}"
+        return words
