@@ -25,6 +25,7 @@ _BOOLEANS = {"true": True, "false": False}
 _NOT_PLAIN = str.maketrans("", "", "0123456789+-eE \n")
 # A mark that cannot be a thousands separator.
 _SURELY_DECIMAL = re.compile(r"\.(?!\d{3}(?![\deE]))|(?<![\d])0?\.|\d{4}\.")
+_ALREADY_TYPED = (pd.CategoricalDtype, pd.PeriodDtype)
 _SAMPLE = 200
 
 
@@ -88,9 +89,7 @@ class ColumnReader:
         loose = [
             name
             for name, dtype in zip(frame.columns, frame.dtypes, strict=True)
-            if dtype == np.dtype(object)
-            or isinstance(dtype, pd.StringDtype)
-            or dtype.kind in "SU"
+            if (dtype.kind in "OSU" and not isinstance(dtype, _ALREADY_TYPED))
             or name in self.text
             or (self.missing and dtype.kind in "iuf")
         ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import defaultdict
 from typing import Any
 
@@ -39,19 +40,32 @@ def _is_time(dtype: Any) -> bool:
     return dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype)
 
 
-def _category_codes(name: Any, sides: list[Any]) -> tuple[list[np.ndarray], list[str]]:
+def _folded(word: str) -> str:
+    """One spelling for a word typed in several ways. In short codes, case often has a meaning."""
+    folded = unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
+    return folded if len(folded) > 2 or folded == "no" else word
+
+
+def _category_codes(
+    name: Any, sides: list[Any], notes: dict[str, list[Any]]
+) -> tuple[list[np.ndarray], list[str]]:
     """Each cell's place among the reference's sorted categories; one past the end if unseen."""
+    declared = isinstance(sides[0].dtype, pd.CategoricalDtype)
     found = []
     for side in sides:
         codes, values = pd.factorize(side, use_na_sentinel=False)
         if side is sides[0] and len(values) > 10 * MOST_CATEGORIES:
             _check_categories(name, len(values), len(side))
         found.append((codes, [tidy(cell_text(value)) for value in values]))
+    spellings = {word for _, words in found for word in words}
+    if not declared:
+        found = [(codes, list(map(_folded, words))) for codes, words in found]
+        if len({word for _, words in found for word in words}) < len(spellings):
+            notes["Merged words that differ in case, width or a final stop (--text)"].append(name)
+        elif len({word.casefold() for word in spellings}) < len(spellings):
+            notes["Kept apart short codes that differ only in case"].append(name)
     known = sorted(set(found[0][1]))
-    if isinstance(sides[0].dtype, pd.CategoricalDtype):  # The user said that it is no free text.
-        _check_categories(name, len(known), None)
-    else:
-        _check_categories(name, len(known), int(sides[0].notna().sum()))
+    _check_categories(name, len(known), None if declared else int(sides[0].notna().sum()))
     place = {word: k for k, word in enumerate(known)}
     lookups = [np.array([place.get(word, len(known)) for word in words]) for _, words in found]
     return [lookup[codes] for lookup, (codes, _) in zip(lookups, found, strict=True)], known
@@ -70,23 +84,21 @@ def _check_categories(name: Any, distinct: int, rows: int | None) -> None:
     )
 
 
-def _fill(
-    matrices: list[np.ndarray], names: list[Any], frames: list[Any], decisions: list[str]
-) -> list[np.ndarray]:
+def _fill(matrices: list[np.ndarray], names: list[Any], decisions: list[str]) -> list[np.ndarray]:
     """Put the reference's median into missing cells. A matrix without any is not copied."""
     with np.errstate(over="ignore", invalid="ignore"):
         suspects = [np.flatnonzero(~np.isfinite(matrix.sum(axis=0))) for matrix in matrices]
     filled, cells, touched, blank = [], 0, {}, {}
-    for role, frame, matrix, columns in zip(_ROLES, frames, matrices, suspects, strict=False):
+    for role, matrix, columns in zip(_ROLES, matrices, suspects, strict=False):
         if len(columns):
             _checks.fits_in_memory(2 * matrix.nbytes, "Filling missing cells", "Fill them first.")
             matrix = matrix.copy(order="K")
         for j in columns:
             if (infinite := np.isinf(matrix[:, j])).any():
                 raise InputError(
-                    f"Column {quoted(names[j])} is infinite in row "
-                    f"{frame.index[infinite.argmax()]} of the {role}, so it has no mean. Correct "
-                    "the cell or make it missing (--missing inf)."
+                    f"Column {quoted(names[j])} is infinite in row #{infinite.argmax()} of the "
+                    f"{role if len(matrices) > 1 else 'table'} (#0 is the first), so it has no "
+                    "mean. Correct the cell, or make it missing (--missing inf)."
                 )
             known, absent = matrices[0][:, j], np.isnan(matrix[:, j])
             known = known[~np.isnan(known)]
@@ -136,7 +148,7 @@ def features(reference: Any, candidates: Any) -> tuple[list[np.ndarray], list[st
             frame.to_numpy(None if len(set(types)) == 1 else np.float64)
             for frame, types in zip(frames, dtypes, strict=True)
         ]
-        return _fill(matrices, names, frames, decisions), list(map(column_name, names)), decisions
+        return _fill(matrices, names, decisions), list(map(column_name, names)), decisions
 
     notes: dict[str, list[Any]] = defaultdict(list)
     widths = np.ones(len(names), dtype=int)
@@ -144,15 +156,13 @@ def features(reference: Any, candidates: Any) -> tuple[list[np.ndarray], list[st
     for j in map(int, np.flatnonzero(~plain)):
         name, dtype, sides = names[j], dtypes[0][j], [frame.iloc[:, j] for frame in frames]
         if dtype.kind in "OSU" and not _is_time(dtype):
-            codes, known = _category_codes(name, sides)
+            codes, known = _category_codes(name, sides, notes)
             # Two values need one feature, which makes yes/no the same as 1/0.
             levels = np.arange(len(known) == 2, len(known) + (codes[-1].max() == len(known)))
             categories[j], widths[j] = (codes, levels), len(levels)
             notes["One-hot encoded"].append(name)
             if "" in known:
                 notes["Missing text is a category of its own"].append(name)
-            if len({word.casefold() for word in known}) < len(known):
-                notes["Values that differ only in letter case were kept apart"].append(name)
             if levels[-1] == len(known):
                 notes["A category that the reference lacks exposes its candidate"].append(name)
         elif _is_time(dtype) != _is_time(dtypes[-1][j]) and all(s.notna().any() for s in sides):
@@ -178,4 +188,4 @@ def features(reference: Any, candidates: Any) -> tuple[list[np.ndarray], list[st
         matrices.append(matrix)
     decisions += [f"{note}: {listing(noted)}." for note, noted in notes.items()]
     sources = [name for name, count in zip(names, widths, strict=True) for _ in range(count)]
-    return _fill(matrices, sources, frames, decisions), list(map(column_name, sources)), decisions
+    return _fill(matrices, sources, decisions), list(map(column_name, sources)), decisions

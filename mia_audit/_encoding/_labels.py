@@ -36,7 +36,7 @@ def _preference(name: Any, column: Any) -> int | None:
     """How good a label the column is, lowest first; None if it is a feature."""
     values = column.dropna()
     categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    text = values.dtype.kind == "O"
+    text = values.dtype.kind == "O" and not isinstance(values.dtype, pd.PeriodDtype)
     if not len(values) or not (text or _whole(values)):
         return None
     distinct = values.nunique()

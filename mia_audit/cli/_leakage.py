@@ -34,7 +34,7 @@ def _find_row(encoded: Encoded, wanted: str) -> int:
     if not found:
         raise InputError(
             f"No row is labelled {wanted!r}. Give a label as `mia-audit rank` prints it "
-            f"({', '.join(labels[:3])}, ...), or a position from '#0' to '#{len(labels) - 1}'."
+            f"({listing(labels[:3])}, ...), or a position from '#0' to '#{len(labels) - 1}'."
         )
     return found[0]
 

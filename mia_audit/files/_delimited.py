@@ -140,5 +140,5 @@ def read_delimited(data: bytes, reading: Reading, verbatim: bool, decisions: lis
         )
     check_cells(max(data.count(b"\n"), data.count(b"\r")) * _shape(head, separator)[1])
     rows = _rows(lines_of(data), separator)
-    source = Source(decisions, separator=";" if separator == "\0" else separator)
+    source = Source(decisions, separator=separator)
     return arrange(itertools.islice(rows, bool(declared), None), source, reading.header, verbatim)

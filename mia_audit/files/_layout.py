@@ -21,10 +21,9 @@ _HEAD_ROWS = 100
 _HEAD_COLUMNS = 64
 _TAIL_ROWS = 20
 _CHUNK_CELLS = 2**16
-_TOTAL = re.compile(
-    r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|average|mean|合计|合計|итого):?",
-    re.IGNORECASE,
-)
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
+_AVERAGE = re.compile(r"(?i)(average|mean):?")
+_UNIT = re.compile(r"[-–—]*|\(\D.*\)|\[\D.*\]")
 
 
 def _filled(cells: list[str]) -> int:
@@ -58,11 +57,24 @@ class _Head:
         filled = _filled(cells)
         if kind_of(next(cell for cell in cells if cell.strip())) != "word":
             return False
-        if cells[0].startswith("#") and len(cells) != self.width:
+        comment, misfit = cells[0].startswith("#"), len(cells) != self.width
+        if (comment or misfit) and self._header_follows(i):
             return True
+        if comment:  # NumPy writes its header as one.
+            return misfit
         if filled == 1:  # Beside a saved index, one name is a whole header.
             return self.used > 1 and not (self.used == 2 and not cells[0].strip())
         return filled < self.used - 1 and filled <= max(2, self.used / 2)
+
+    def _header_follows(self, i: int) -> bool:
+        for k in range(i + 1, len(self.rows)):
+            cells = self.rows[k][1]
+            if len(cells) == self.width and not cells[0].startswith("#"):
+                return self.is_all_words(k) if self.typed else self._after_gap(k)
+        return False
+
+    def _after_gap(self, i: int) -> bool:
+        return self.rows[i][0] > self.rows[i - 1][0] + 1
 
     def is_all_words(self, i: int) -> bool:
         words, values = self.count(i)
@@ -94,21 +106,21 @@ class _Head:
             named = [(j, cell) for j, cell in enumerate(cells[:_HEAD_COLUMNS]) if cell.strip()]
             below = {pair for _, row in self.rows[top + 1 :] for pair in enumerate(row)}
             fresh = all(kind_of(pair[1]) == "word" and pair not in below for pair in named)
-            return (top, top + 1) if fresh else (None, 0)
+            answer = any(cell.strip().lower() in ("yes", "no") for _, cell in named)
+            return (top, top + 1) if fresh and not answer else (None, 0)
         if not self.count(top)[0]:
             if self.numbered_header(top) or any(map(named_like_id, cells[:_HEAD_COLUMNS])):
                 return top, top + 1
             # With no header below them, sparse rows are records unless their shape says not.
-            start = next(i for i in range(top + 1) if i == top or self._may_be_data(i))
+            start = next(i for i in range(top + 1) if i == top or self._may_be_data(i, verbatim))
             return None, start
         end = next((i for i in range(top + 1, count) if not self.count(i)[0]), count)
         # A gap sets export details apart from the table.
         for i in range(top + 1, min(end + 3, count - 1)):
-            gap = self.rows[i][0] > self.rows[i - 1][0] + 1
-            full = _filled(self.rows[i][1]) >= self.used
-            if gap and full and self.is_all_words(i) and (i < end or self.count(i)[0] > 1):
+            full = self._after_gap(i) and _filled(self.rows[i][1]) >= self.used
+            if full and self.is_all_words(i) and (i < end or self.count(i)[0] > 1):
                 top = i if self.width > 1 or not verbatim else top
-        if top + 2 < count and self.is_all_words(top + 1) and self.count(top + 1)[0] > 1:
+        if top + 2 < count and self._is_units(top + 1):
             first, second = ({c.strip() for c in self.rows[i][1]} - {""} for i in (top, top + 1))
             if len(second) > len(first):  # Group names above the column names.
                 return top + 1, top + 2
@@ -116,8 +128,13 @@ class _Head:
                 return top, top + 2
         return top, top + 1
 
-    def _may_be_data(self, i: int) -> bool:
-        return len(self.rows[i][1]) == self.width and self.count(i)[1] > 0
+    def _may_be_data(self, i: int, verbatim: bool) -> bool:
+        return len(self.rows[i][1]) == self.width and (verbatim or self.count(i)[1] > 0)
+
+    def _is_units(self, i: int) -> bool:
+        cells = [cell.strip() for cell in self.rows[i][1]]
+        words, values = self.count(i)
+        return not values and (words > 1 or all(map(_UNIT.fullmatch, cells)))
 
 
 def _names(cells: list[str], decisions: list[str]) -> list[Any]:
@@ -135,16 +152,19 @@ def _names(cells: list[str], decisions: list[str]) -> list[Any]:
     return list(names)
 
 
-def _without_footer(rows: list[Row], width: int, source: Source) -> list[Row]:
+def _without_footer(rows: list[Row], earlier: list[list[str]], source: Source) -> list[Row]:
     """Drop notes that follow a gap, and rows of totals, from a table's last rows."""
     full = [i for i, (_, cells) in enumerate(rows) if _filled(cells)]
     end = len(rows)
-    while len(full) > 2 and width > 1:
+    while len(full) > 2 and len(earlier) > 1:
         line, cells = rows[full[-1]]
         first = next(j for j, cell in enumerate(cells) if cell.strip())
         word = cells[first].strip()
-        above = [rows[i][1] for i in full[:-1]]
-        if _TOTAL.fullmatch(word) and not any(row[first : first + 1] == [word] for row in above):
+        # Either word can be a category too, and then other rows have it.
+        totals = _TOTAL.fullmatch(word) or (_AVERAGE.fullmatch(word) and "" in cells)
+        above = (cell for i in full[:-1] for cell in rows[i][1][first : first + 1])
+        runs = itertools.chain(above, *earlier[first : first + 1])
+        if totals and not any(cells[first] in run.split("\0") for run in runs):
             what = f"its {quoted(word)} marks a row of totals"
         else:
             last_record = max((i for i in full if _filled(rows[i][1]) > 1), default=len(rows))
@@ -165,6 +185,8 @@ def _split_head(
     unit, decisions = source.unit, source.decisions
     if header and (not rows or rows[0][0] != header):
         raise InputError(f"--header {header} names no {unit} that holds anything.")
+    if not rows and verbatim:
+        return None, max(1, *(len(cells) for _, cells in head)), 0
     if not rows:
         raise InputError("It holds no cells.")
     shape = _Head(rows)
@@ -212,6 +234,8 @@ def arrange(rows: Iterator[Row], source: Source, header: int | None, verbatim: b
         found += row[0] >= (header or 0) and any(row[1])
         if found >= min(_HEAD_ROWS, max(12, 2**19 // max(len(row[1]), 1))):
             break
+    if not any(cells for _, cells in head):
+        raise InputError("It holds no cells.")
     names, width, after = _split_head(head, source, header, verbatim)
     least = width
     while names and least > 1 and names[least - 1] == f"Unnamed: {least - 1}":
@@ -253,7 +277,7 @@ def arrange(rows: Iterator[Row], source: Source, header: int | None, verbatim: b
     while waiting and not waiting[-1][1]:
         waiting.pop()
         source.blank_edges += 1
-    add(_without_footer(waiting, width, source))
+    add(_without_footer(waiting, runs, source))
     if verbatim and width == 1:
         empty += source.blank_edges
     else:
