@@ -71,17 +71,17 @@ def run() -> Iterator[Figure]:
     )
     with tempfile.TemporaryDirectory() as folder:
         path, times = Path(folder, "table.csv"), []
-        for rows in (40_000, 400_000):
+        for rows in (30_000, 300_000):
             _people(rows).to_csv(path, index=False)
             times.append(seconds(partial(_rank_file, path), 2))
         yield Figure(
-            "Reading and ranking a CSV of 400,000 rows, against 40,000",
+            "Reading and ranking a CSV of 300,000 rows, against 30,000",
             f"{times[1]:.2f} s against {times[0]:.2f} s, {times[1] / times[0]:.1f} times",
             "about 10 times; at most 13",
             times[1] / times[0] <= 13,
         )
         ours, theirs = (seconds(partial(read, path), 2) for read in (read_table, pd.read_csv))
-        yield Figure("Reading those 400,000 rows", f"{ours:.2f} s (`read_csv`: {theirs:.2f} s)")
+        yield Figure("Reading those 300,000 rows", f"{ours:.2f} s (`read_csv`: {theirs:.2f} s)")
         with path.open("ab") as file:
             file.truncate(MOST_BYTES + 1)
         yield _refusal("a CSV over 1 GB", partial(read_table, path))

@@ -93,6 +93,14 @@ def test_identifiers_label_rows(people, name, values, is_label):
     assert list(encoded.labels) == list(values if is_label else range(60))
 
 
+def test_arrow_types_read_as_numpy_ones(people):
+    pytest.importorskip("pyarrow")
+    people.loc[3, "joined"] = None
+    arrow = people.convert_dtypes(dtype_backend="pyarrow")
+    for frame in (arrow, arrow.astype({"joined": "date32[pyarrow]"})):
+        np.testing.assert_allclose(encode(frame).reference, encode(people).reference)
+
+
 def test_labels_prefer_an_index_then_an_id_and_survive_gaps(people):
     people = people.assign(name=[f"P {i}" for i in range(60)], pid=[np.nan, 7, *range(7, 65)])
     encoded = encode(people)

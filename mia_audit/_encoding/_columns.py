@@ -22,10 +22,12 @@ MISSING = frozenset(
     | {"-", "--", "–", "—", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 _BOOLEANS = {"true": True, "false": False}
+_PLAIN = re.compile(r" *[-+]?[0-9.,]+([eE][-+]?[0-9]+)? *")
 _NOT_PLAIN = str.maketrans("", "", "0123456789+-eE \n")
 # A mark that cannot be a thousands separator.
 _SURELY_DECIMAL = re.compile(r"\.(?!\d{3}(?![\deE]))|(?<![\d])0?\.|\d{4}\.")
 _ALREADY_TYPED = (pd.CategoricalDtype, pd.PeriodDtype)
+_NO_PLAIN_ID = re.compile(r"\n(0\d|\d{19})")  # As a number it would lose zeros or digits.
 _SAMPLE = 200
 
 
@@ -88,7 +90,7 @@ class ColumnReader:
         """The frame with its text and object columns typed. It is never changed in place."""
         loose = [
             name
-            for name, dtype in zip(frame.columns, frame.dtypes, strict=True)
+            for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True)
             if (dtype.kind in "OSU" and not isinstance(dtype, _ALREADY_TYPED))
             or name in self.text
             or (self.missing and dtype.kind in "iuf")
@@ -112,20 +114,20 @@ class ColumnReader:
         if name in self.text:
             return self._as_words(cells) if self.verbatim else pd.Categorical(self._as_words(cells))
         is_id = name in self.labels or named_like_id(name)
-        if is_id and not self.verbatim and any(re.match(r"0\d|\d{19}", cell) for cell in cells):
+        if is_id and not self.verbatim and _NO_PLAIN_ID.search("\n".join(["", *cells])):
             return self._as_words(cells)
         if (plain := self._plain(name, cells)) is not None:
             return plain
         # Not pandas.factorize, which ends a string at its first NUL.
-        numbering: dict[str, int] = {}
-        codes = np.array([numbering.setdefault(cell, len(numbering)) for cell in cells], dtype=int)
+        numbering = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(numbering.__getitem__, cells), int, len(cells))
         try:
             values = self._distinct(name, [cell.strip() for cell in numbering], codes, last_try)
         except _Mixed:
             if not is_id:
                 raise
             values = None
-        return self._as_words(cells) if values is None else values[codes]
+        return (self._as_words(list(numbering)) if values is None else values)[codes]
 
     def _as_words(self, cells: list[str]) -> np.ndarray:
         if not self.verbatim:
@@ -134,7 +136,7 @@ class ColumnReader:
 
     def _plain(self, name: Any, cells: list[str]) -> np.ndarray | None:
         """The quick way, for bare numbers whose decimal mark is beyond doubt."""
-        if not cells or kind_of(cells[0]) not in ("number", "missing"):
+        if not cells or not (_PLAIN.fullmatch(cells[0]) or cells[0].lower() in MISSING):
             return None
         text = "\n".join(cells)
         marks = set(text.translate(_NOT_PLAIN))
@@ -169,7 +171,11 @@ class ColumnReader:
         for code, count in sample.items():
             votes[kind_of(cells[code])] += count
         kind = max(("number", "boolean", "date", "time"), key=lambda kind: votes[kind])
-        if 2 * votes[kind] <= votes.total() or (self.verbatim and kind in ("date", "time")):
+        if self.verbatim and kind in ("date", "time"):
+            return None
+        if 2 * votes[kind] <= votes.total():
+            if 10 * votes[kind] >= votes.total():
+                self._note(f"Read as text, though some cells are {kind}s (--missing)", name)
             return None
         present = [cell for cell, there in zip(cells, given, strict=True) if there]
         column = _Column(name, present, np.flatnonzero(given), codes, self.place)
@@ -195,7 +201,8 @@ class ColumnReader:
         if None in values:
             fix = (
                 "Correct the cell, or pass --missing WORD if it marks a missing value, "
-                "--text COLUMN if the column holds categories, or --ignore COLUMN."
+                "--text COLUMN if the column holds categories, --header LINE if the table starts "
+                "further down, or --ignore COLUMN."
                 if self.from_file
                 else "Correct the cell, drop the column, or convert it with astype('category')."
             )
@@ -262,7 +269,7 @@ class ColumnReader:
             raise InputError(
                 f"In column {quoted(column.name)}, {column.cite(first)}, which may be "
                 f"{ways['.'][first]:g} or {ways[','][first]:g}. "
-                + self._fix("--decimal . or --decimal ,")
+                + self._fix("--decimal '.' or --decimal ','")
             )
         if (mark, written) != (".", ".") or (self.separator == ";" and not self._marks):
             value = "1.234" if mark == written else "1234"

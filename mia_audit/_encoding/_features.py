@@ -24,6 +24,8 @@ _ROLES = ("reference", "candidates")
 def _numbers(name: Any, column: Any) -> np.ndarray:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
+    if str(column.dtype).startswith(("date32", "date64")):
+        column = column.astype("timestamp[us][pyarrow]")
     if column.dtype.kind in "mM":
         kind = "timedelta64" if column.dtype.kind == "m" else "datetime64"
         ticks = column.to_numpy(f"{kind}[us]", na_value=np.array("NaT", kind)[()])
@@ -139,7 +141,7 @@ def _check_size(widths: dict[Any, int], width: int, rows: int) -> None:
 def features(reference: Any, candidates: Any) -> tuple[list[np.ndarray], list[str], list[str]]:
     """One matrix per frame, the column behind each feature, and the decisions."""
     frames = [reference] if candidates is None else [reference, candidates]
-    names, decisions = list(reference.columns), list[str]()
+    names, decisions = reference.columns.tolist(), list[str]()
     dtypes = [frame.dtypes.tolist() for frame in frames]
     plain = np.all([[isinstance(t, np.dtype) and t.kind in "biuf" for t in s] for s in dtypes], 0)
     if plain.all():

@@ -18,8 +18,13 @@ _ID = re.compile(
 )
 _NAME = re.compile(r"(.*[\W_])?(name|e-?mail)|(user|sur|first|last|full)name", re.IGNORECASE)
 _COUNTER = re.compile(r"index|idx|row|no\.?|nr\.?|#|key|level_0|__index_level_\d+__", re.IGNORECASE)
-_PROSE = re.compile(r"comment|note|text|descr|message|remark|review|feedback", re.IGNORECASE)
+# Columns whose values differ in every row and are still no labels to print.
+_PROSE = re.compile(
+    r"(?i)comment|note|text|descr|message|remark|review|address|birth|\b(date|time)"
+)
 SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?")
+# A quick test that every name above passes, for tables with very many columns.
+_HINT = re.compile("id|ssn|mrn|no|nr|num|index|row|#|key|level|unnamed")
 _FEWEST_ROWS = 10
 _MOST_GROUPS = 20
 
@@ -63,9 +68,9 @@ def _preference(name: Any, column: Any) -> int | None:
 def id_columns(frame: Any) -> list[Any]:
     """The columns that identify rows, the best label first."""
     found = []
-    for j, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True)):
+    for j, (name, dtype) in enumerate(zip(frame.columns.tolist(), frame.dtypes, strict=True)):
         if isinstance(name, str):
-            likely = any(form.fullmatch(name.strip()) for form in (_ID, _COUNTER, SAVED_INDEX))
+            likely = bool(_HINT.search(name.lower()))
         else:
             likely = j == 0 and frame.shape[1] > 1 and dtype.kind in "iu"
         if likely or dtype.kind == "O":

@@ -13,6 +13,7 @@ _NUMBER = re.compile(
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<after>-?)"
     rf"(?: ?(?P<unit>[%{_CURRENCY}])| (?P<word>[^\W\d_]{{1,3}}))?"
 )
+_QUOTED = re.compile(r"""'([^']+)'?|=?"([^"]+)\"""")  # As spreadsheets keep a number as text.
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
 _SHAPES = {
     mark: re.compile(
@@ -43,6 +44,8 @@ def read_number(cell: str) -> Number | None:
         if any(unicodedata.category(c) == "No" for c in cell):
             return None
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    if quoted := _QUOTED.fullmatch(cell):
+        cell = quoted[1] or quoted[2]
     if cell[:1] == "(" and cell[-1:] == ")":
         cell = "-" + cell[1:-1]
     found = _NUMBER.fullmatch(cell)

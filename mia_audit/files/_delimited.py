@@ -107,6 +107,10 @@ def _guess_separator(lines: list[str], decimal: str | None, decisions: list[str]
     if separator == "," and single_values:  # 1,5 is one number or two.
         top = lines[0].strip()
         if "," not in top or (kind_of(top) != "word" and (decimal == "," or shapes[","][0] < 1)):
+            if shapes[","][0]:
+                decisions.append(
+                    "Commas were taken to be part of the numbers; for columns pass --separator ,"
+                )
             return "\0"
         if kind_of(top) != "word":
             decisions.append(

@@ -20,7 +20,7 @@ Row = tuple[int, list[str]]  # A line number and its cells.
 _HEAD_ROWS = 100
 _HEAD_COLUMNS = 64
 _TAIL_ROWS = 20
-_CHUNK_CELLS = 2**16
+_CHUNK_CELLS = 2**12  # Small, so that rows are freed before the garbage collector visits them.
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
 _AVERAGE = re.compile(r"(?i)(average|mean):?")
 _UNIT = re.compile(r"[-–—]*|\(\D.*\)|\[\D.*\]")
@@ -59,6 +59,8 @@ class _Head:
             return False
         comment, misfit = cells[0].startswith("#"), len(cells) != self.width
         if (comment or misfit) and self._header_follows(i):
+            return True
+        if misfit and i + 1 < len(self.rows) and self._after_gap(i + 1) and filled < self.used:
             return True
         if comment:  # NumPy writes its header as one.
             return misfit
@@ -277,7 +279,7 @@ def arrange(rows: Iterator[Row], source: Source, header: int | None, verbatim: b
     while waiting and not waiting[-1][1]:
         waiting.pop()
         source.blank_edges += 1
-    add(_without_footer(waiting, runs, source))
+    add(waiting if header == 0 else _without_footer(waiting, runs, source))
     if verbatim and width == 1:
         empty += source.blank_edges
     else:

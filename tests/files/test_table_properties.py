@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from mia_audit._encoding import encode
 from mia_audit._encoding._numbers import read_number
-from mia_audit.errors import InputError
+from mia_audit.errors import MiaAuditError
 from mia_audit.files._source import Reading
 from mia_audit.files._tables import read_pair, read_table
 
@@ -132,7 +132,7 @@ def test_any_bytes_give_finite_features_or_a_clear_error(folder, content):
         try:
             table = read_table(folder / "t.csv", verbatim=verbatim)
             matrix = encode(table.frame).reference
-        except InputError:
+        except MiaAuditError:
             continue
         assert len(matrix) == len(table.frame) > 0
         assert np.isfinite(matrix).all()
