@@ -59,7 +59,7 @@ def tally(rappor: Rappor, reports: Any) -> tuple[np.ndarray, np.ndarray]:
     for g in np.flatnonzero(sizes):
         for start in range(0, sizes[g], 2**16 - 1):  # Their sums fit in 16 bits.
             block = rows.take(members[g][start : start + 2**16 - 1], axis=0)
-            fractional = block.dtype.kind == "f" and (block % 1).any()
+            fractional = block.dtype.kind == "f" and (block != block.round()).any()
             block[:, 0] = 0
             if fractional or block.max() > 1:
                 raise invalid
