@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -112,8 +113,8 @@ def audit_policy(
     chosen_rows = _rows(rows, tables.horizon)
     mechanism = PolicyRuns(maker, tables.features, tables.privacy == "joint")
     most_pairs = next(pairs for least, pairs in _PAIRS_BY_ROUNDS if rounds >= least)
-    budget = min(max(rounds // 10, min(rounds // 3, 100)), _MOST_DESIGN_RUNS)
-    task = Design(mechanism, tables, chosen_rows, budget, most_pairs, errors)
+    budget = min(max(rounds // 10, min(rounds // 3, 150)), _MOST_DESIGN_RUNS)
+    task = Design(mechanism, tables, claim, chosen_rows, budget, most_pairs, errors)
     options = {"n_arms": tables.n_arms, "horizon": tables.horizon, "privacy": privacy}
     options |= {"bounds": tables.bounds, "rows": chosen_rows, "rounds": rounds, "errors": errors}
     # The design is stored too: a policy with its own randomness would not repeat it.
@@ -124,7 +125,7 @@ def audit_policy(
         n_jobs=1,
         checkpoint=None if checkpoint is None else Path(checkpoint, "design"),
         progress=False,
-        plan=options,
+        plan={**options, "claim": repr(claim)},
         code={"policy": make_policy},
         data={"features": tables.features, "background": tables.given},
     ) as runner:
@@ -152,8 +153,11 @@ def audit_policy(
             "rewards was not tested and more rounds will not help. Raise horizon until it reaches "
             "the first decision that depends on them.",
         )
+    # The policy's output is its actions, so the features are named without the core's wrapping.
+    event = re.sub(r"output\['([^']*)'\]", r"\1", result.witness.event)
     return dataclasses.replace(
         result,
+        witness=dataclasses.replace(result.witness, event=event),
         verdict=verdict,
         notes=notes,
         rounds=result.rounds + spent,
@@ -239,8 +243,9 @@ def _assumptions(traits: Traits, tables: Tables, plans: list[Plan]) -> Iterator[
     if traits.takes_features and tables.privacy != "joint":
         yield "The arms' features were taken to be public (privacy='joint' tests them)."
     rows = ", ".join(map(str, sorted({plan.row for plan in plans})))
+    steps = max(plan.steps or tables.horizon for plan in plans)
     yield (
-        f"{len(plans)} pairs of tables with {tables.n_arms} arms and {tables.horizon:,} steps were "
+        f"{len(plans)} pair(s) of tables with {tables.n_arms} arms and {steps:,} steps were "
         f"searched, with the canary in row {rows}. No other tables or later steps were tested."
     )
     yield "Rewards outside [{:g}, {:g}] were not tested.".format(*tables.bounds)

@@ -3,17 +3,20 @@
 A leak shows only where the policy is nearly undecided. Index policies are so when all arms pay
 the same. Policies that drop arms, commit or stop are so at one particular gap, which bisection
 finds. Candidates are then screened by playing both sides with the same random numbers: if the
-actions never differ, the row does not matter there.
+actions never differ, the row does not matter there. If instead the row decides an action
+outright, as with no noise, there is nothing to search, and the tables can end at that action.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from mia_audit._claims import ZCDP, Claim
 from mia_audit._payload import Payload
 from mia_audit.bandits._driver import PolicyError, blaming
 from mia_audit.bandits._mechanism import PolicyRuns, Table, Trace
@@ -21,6 +24,7 @@ from mia_audit.bandits._tables import COINS, GIVEN, Adversary, Context, Plan, Ta
 from mia_audit.game._blocks import Block, Role
 from mia_audit.game._inspect import held_generators
 from mia_audit.game._randomness import block_streams
+from mia_audit.theory import tradeoff
 
 _MOST_EDGES, _MOST_TRIALS = 15, 12
 _RAISED = Trace(np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64), -2)
@@ -41,6 +45,7 @@ class Design:
 
     mechanism: PolicyRuns
     tables: Tables
+    claim: Claim
     rows: tuple[int, ...] | None
     budget: int
     most_pairs: int
@@ -54,11 +59,30 @@ def _alike(a: Trace, b: Trace) -> bool:
     return a.answer == b.answer and np.array_equal(a.actions(), b.actions())
 
 
+def _fork(a: np.ndarray, b: np.ndarray) -> int:
+    """The first step at which two action sequences differ, or one has ended."""
+    shared = min(len(a), len(b))
+    return int(np.r_[a[:shared] != b[:shared], True].argmax())
+
+
+def _convincing_runs(claim: Claim) -> float:
+    """Runs per side that a pair within the claim separates perfectly once in 10,000 times."""
+    fpr = np.geomspace(1e-9, 1, 400)
+    if isinstance(claim, ZCDP):  # Pinsker's inequality, as the KL divergence is at most ρ.
+        advantage = min(math.sqrt(claim.rho / 2), math.sqrt(-math.expm1(-claim.rho)))
+    else:
+        advantage = float(np.max(tradeoff(claim, fpr) - fpr))
+    right = (1 + advantage) / 2
+    return math.ceil(math.log(1e-4) / math.log(right) / 2) if right < 1 else math.inf
+
+
 class _Designer:
     def __init__(self, task: Design, block: Block) -> None:
         self.task, self.tables, self.block = task, task.tables, block
         self.held = held_generators(task.mechanism)
         self.spent, self.responsive = 0, False
+        self.schedules: dict[float, np.ndarray] = {}
+        self.convincing = _convincing_runs(task.claim)
 
     def run(self, data: Table, coins: int) -> Trace:
         """One run. Those with the same `coins` draw the same random numbers."""
@@ -97,8 +121,7 @@ class _Designer:
             else:
                 low, below = middle, found
         before, after = below[1].actions(), above[1].actions()
-        shared = min(len(before), len(after))
-        fork = int(np.r_[before[:shared] != after[:shared], True].argmax())
+        fork = _fork(before, after)
         # The decision weighed the latest pulls of the arm that lost out, and arm 0's before them.
         losers = [a[fork] for a in (before, after) if fork < len(a) and a[fork]]
         past = before[:fork]
@@ -111,7 +134,8 @@ class _Designer:
     def edges(self) -> list[_Edge]:
         """The middle one of several edges, then the outer ones, which lie in the noise's tails."""
         halvings = self.tables.horizon.bit_length() + 3
-        tries = min(self.task.budget // (halvings + 2), 1 + self.task.budget // (4 * halvings))
+        left = self.task.budget - self.spent
+        tries = min(left // (halvings + 2), 1 + left // (4 * halvings))
         found = [self.edge(coins, halvings) for coins in range(min(tries, _MOST_EDGES))]
         # A jump at a gap of nearly nothing is one that equal arms already show.
         edges = [edge for edge in found if edge and edge.gap > 2.0 ** (1 - halvings)]
@@ -142,30 +166,62 @@ class _Designer:
             if plan.row < horizon - 1 or self.task.rows:
                 yield plan
 
-    def screen(self, plans: list[Plan], schedules: dict[float, np.ndarray]) -> dict[Plan, int]:
+    def both(self, plan: Plan, coins: int) -> list[Trace]:
+        """What the attacker sees of one run on each side."""
+        runs = [
+            self.run(side, coins) for side in self.tables.sides(plan, self.schedules.get(plan.gap))
+        ]
+        return [r if r is _RAISED else self.task.mechanism.seen(r, plan.row) for r in runs]
+
+    def screen(self, plans: list[Plan]) -> dict[Plan, int]:
         """0 if the canary always changed the actions, 1 if at times or if untried, 2 if never."""
         changed: dict[Plan, set[bool]] = {plan: set() for plan in plans}
-        mechanism = self.task.mechanism
+        kept = 2 * self.convincing + 12  # For `decisive`.
+        limit = self.task.budget - (kept if 2 * kept <= self.task.budget - self.spent else 0)
         for trial, plan in itertools.product(range(_MOST_TRIALS), plans):
-            if len(changed[plan]) < 2 and self.spent + 2 <= self.task.budget:
-                sides = self.tables.sides(plan, schedules.get(plan.gap))
-                runs = [self.run(side, _MOST_EDGES + trial) for side in sides]
-                changed[plan].add(not _alike(*(mechanism.seen(run, plan.row) for run in runs)))
+            if len(changed[plan]) < 2 and self.spent + 2 <= limit:
+                changed[plan].add(not _alike(*self.both(plan, _MOST_EDGES + trial)))
         self.responsive |= any(True in seen for seen in changed.values())
         return {p: 1 - (seen == {True}) + (seen == {False}) for p, seen in changed.items()}
 
-    def design(self) -> Payload:
+    def decisive(self, plans: list[Plan]) -> list[Plan]:
+        """The first plan whose two sides never varied and always differed, cut where they part."""
+        coins = itertools.count(_MOST_EDGES + _MOST_TRIALS)
+        for plan in plans:
+            if self.spent + 2 * self.convincing + 4 > self.task.budget:
+                break
+            runs = self.both(plan, next(coins))
+            if any(run is _RAISED for run in runs) or _alike(*runs):
+                continue
+            self.responsive = True
+            steps = _fork(*(run.actions() for run in runs)) + 1 + self.task.mechanism.joint
+            if steps <= plan.row:
+                continue
+            plan = plan._replace(steps=min(steps, self.tables.horizon))
+            first = self.both(plan, next(coins))
+            repeats = (self.both(plan, next(coins)) for _ in range(int(self.convincing)))
+            if not _alike(*first) and all(all(map(_alike, first, again)) for again in repeats):
+                return [plan]
+        return []
+
+    def search(self) -> list[Plan]:
+        if found := self.decisive(list(self.plans([]))[:2]):
+            return found
         edges = self.edges()
-        is_list = self.tables.privacy == "view"
-        schedules = {edge.gap: edge.schedule for edge in edges if is_list}
+        if self.tables.privacy == "view":
+            self.schedules = {edge.gap: edge.schedule for edge in edges}
         plans = list(self.plans(edges))
-        grades = self.screen(plans, schedules)
+        grades = self.screen(plans)
+        others = sorted(plans[2:], key=grades.__getitem__)
+        found = self.decisive([plan for plan in others[:8] if not grades[plan]])
         # Screening is noisy, so it never displaces the first two, which theory favours.
-        chosen = (plans[:2] + sorted(plans[2:], key=grades.__getitem__))[: self.task.most_pairs]
+        return found or (plans[:2] + others)[: self.task.most_pairs]
+
+    def design(self) -> Payload:
         return {
-            "plans": np.array(chosen, dtype=float),
-            "gaps": np.array(list(schedules), dtype=float),
-            "schedules": np.array(list(schedules.values()), dtype=np.int64),
+            "plans": np.array(self.search(), dtype=float),
+            "gaps": np.array(list(self.schedules), dtype=float),
+            "schedules": np.array(list(self.schedules.values()), dtype=np.int64),
             "spent": np.array([self.spent]),
             "responsive": np.array([self.responsive]),
         }

@@ -71,7 +71,9 @@ def _rng_passing(factory: Factory, leading: tuple[Any, ...]) -> str:
             signature.bind(*leading, rng=None)
             return "keyword"
     # A class's first argument is far more likely to be its number of arms than a generator.
-    ways = [("none", ())] + [("position", (None,))] * (not isinstance(factory, type))
+    ways: list[tuple[str, Any]] = [("position", (None,))] * (not isinstance(factory, type))
+    if "rng" not in signature.parameters:
+        ways.insert(0, ("none", ()))
     for way, extra in ways:
         with contextlib.suppress(TypeError):
             signature.bind(*leading, *extra)
@@ -122,7 +124,8 @@ class Maker:
             self.traits = Traits(
                 type(first).__name__,
                 bool(_required(first.select)),
-                hasattr(first, "stopped") and callable(getattr(first, "recommend", None)),
+                callable(getattr(first, "recommend", None))
+                and ("stopped" in dir(first) or hasattr(first, "stopped")),
                 int(n_arms) if isinstance(n_arms, numbers.Integral) else None,
                 claim if isinstance(claim, Claim) else None,
                 getattr(first, "reward_bounds", None),

@@ -187,7 +187,7 @@ class ContextualArms(Environment):
         self.theta = _checks.floats("theta", theta, ndim=1).copy()
         self.n_arms, self._width = _checks.count("n_arms", n_arms, at_least=2), len(self.theta)
         if contexts is None:
-            _check_linear_means(np.linalg.norm(self.theta, keepdims=True))
+            _check_linear_means(np.array(np.linalg.norm(self.theta)))
         else:
             check_callable("contexts", contexts)
         self._contexts = contexts

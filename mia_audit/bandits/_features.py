@@ -5,17 +5,19 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
+# The canary arm is the one pulled in the canary's row. A feature that names no arm is about it.
 _NAMES = (
     "canary arm",
-    "canary arm's return step",
-    "canary arm's rank sum",
-    "arms played before the canary arm's return",
-    "canary arm's pulls",
-    "canary arm's last step",
+    "return step",
+    "rank sum",
+    "arms played before the return",
+    "pulls of the canary arm",
+    "last step of the canary arm",
     "changes of arm",
-    "canary arm's mean share of later steps",
+    "share of later steps",
+    "final arm",
 )
-_TARGET, _RETURN, _RANK, _BEFORE, _PULLS, _LAST, _SWITCHES, _SHARE = range(len(_NAMES))
+_TARGET, _RETURN, _RANK, _BEFORE, _PULLS, _LAST, _SWITCHES, _SHARE, _FINAL = range(len(_NAMES))
 _NEXT_ACTIONS, _MOST_ARMS, _MOST_DOUBLINGS = 4, 12, 16
 
 
@@ -75,7 +77,7 @@ def _fill(
         if arm == target:
             values[_LAST] = end
         counts[arm] += end - start
-        start = end
+        start, values[_FINAL] = end, arm
     values[_TARGET] = target
     values[_SHARE] /= np.log(horizon - row + 1)
     if target >= 0:
@@ -94,9 +96,9 @@ class Features:
         doublings = min(max((horizon - row).bit_length() - 2, 0), _MOST_DOUBLINGS)
         groups = [
             _NAMES,
-            [f"canary arm's rank at its later episode {j + 1}" for j in range(doublings)],
-            [f"step of the canary arm's later pull {2 << j}" for j in range(doublings)],
-            [f"arm {j + 1} step(s) after the canary" for j in range(_NEXT_ACTIONS)],
+            [f"rank at later episode {j + 1}" for j in range(doublings)],
+            [f"step of later pull {2 << j}" for j in range(doublings)],
+            [f"arm at canary row + {j + 1}" for j in range(_NEXT_ACTIONS)],
             [f"pulls of arm {arm}" for arm in range(min(n_arms, _MOST_ARMS))],
         ]
         self._groups = [(names, np.zeros((size, len(names)))) for names in groups]

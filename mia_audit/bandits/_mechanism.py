@@ -56,6 +56,8 @@ class PolicyRuns:
         rewards, traits = data["rewards"], self.maker.traits
         horizon, n_arms = rewards.shape
         contexts = data.get("contexts", self.features)
+        if contexts is not None and contexts.ndim == 3:
+            contexts = contexts[:horizon]
         queries = data["queries"].tolist() if "queries" in data else None
         steps, ones = Steps(rewards, contexts, traits, queries), np.ones(horizon, dtype=np.int64)
         in_blocks = queries is None and (contexts is None or contexts.ndim == 2)
@@ -106,8 +108,6 @@ class PolicyRuns:
                 target = queried(int(data["queries"][row]), int(trace.arms[row]), n_arms)
             features.read(run, trace.arms, trace.lengths, target)
         outputs = features.by_name()
-        if self.joint:
-            outputs = {name.replace("canary arm", "arm 0"): v for name, v in outputs.items()}
         if self.maker.traits.stops:
             outputs |= {"stopping time": times, "recommendation": answers}
         return outputs

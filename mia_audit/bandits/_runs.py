@@ -96,7 +96,7 @@ class _Runs:
         world, marks = self.environment, np.array(self.marks)
         longest = max(1, _MOST_CELLS // (world.n_arms * world._width))
         done, lost = 0, 0.0
-        while done < marks[-1] and not (self.stop and has_stopped(policy)):
+        while done < marks[-1] and not (self.stop and done and has_stopped(policy)):
             size = min(max(done, _FIRST_STRETCH), longest, self.marks[-1] - done)
             stretch = world._stretch(done, size, rng)
             arms = Steps(stretch.rewards, stretch.contexts, self.maker.traits).play(

@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     """One pair of tables. Rewards are given as shares of the way from low to high.
 
     Arm 0 pays `level + gap / 2` and the others `level - gap / 2`. In `row`, all pay the least
-    without the target and the most with it.
+    without the target and the most with it. With `steps`, the tables end after that many rows.
     """
 
     row: int
@@ -51,11 +51,12 @@ class Plan(NamedTuple):
     gap: float = 0.0
     adversary: int = Adversary.FOLLOWS
     context: int = Context.SAME
+    steps: int = 0
 
     @classmethod
     def of(cls, cells: np.ndarray) -> Plan:
-        row, level, gap, adversary, context = cells.tolist()
-        return cls(int(row), level, gap, int(adversary), int(context))
+        row, level, gap, adversary, context, steps = cells.tolist()
+        return cls(int(row), level, gap, int(adversary), int(context), int(steps))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +106,10 @@ class Tables:
                 side["contexts"][plan.row] = (
                     own[arm] if plan.context == Context.COPIED else own[:: -1 if arm else 1]
                 )
-        return without, with_target
+        end = plan.steps or self.horizon
+        return {k: v[:end] for k, v in without.items()}, {
+            k: v[:end] for k, v in with_target.items()
+        }
 
     def _queries(self, adversary: int, steps: np.ndarray) -> np.ndarray:
         if adversary == Adversary.IN_TURN:
@@ -135,6 +139,8 @@ class Tables:
             words += f"; other rows pay {more:.6g} {where} and {less:.6g} otherwise"
         else:
             words += f"; other rows pay {self._reward(plan.level):g}"
+        if plan.steps:
+            words += f"; the run ends after {plan.steps:,} steps"
         if plan.adversary != Adversary.FOLLOWS:
             words += f"; the adversary pulls {_ADVERSARIES[Adversary(plan.adversary)]}"
         return words

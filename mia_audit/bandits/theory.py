@@ -202,7 +202,7 @@ def linear_regret_lower_bound(
 
 
 def _cheapest_allocation(arms: np.ndarray, gaps: np.ndarray, limits: np.ndarray) -> float:
-    """Minimise the largest variance / limit at a cost of 1. Both scale alike, so that is the cost."""
+    """The least cost. It equals the least largest variance / limit that a cost of 1 can buy."""
 
     def products(shares: np.ndarray) -> np.ndarray:
         return arms @ np.linalg.solve((arms.T * (shares / gaps)) @ arms, arms.T)
@@ -256,7 +256,7 @@ def characteristic_times(means: ArrayLike) -> tuple[float, float]:
             low, high = np.where(more, pooled, low), np.where(more, high, pooled)
         return ratios, float(np.sum(_kl(best, pooled) / _kl(worse, pooled)))
 
-    # The level is at most the evidence of equal pulls for the top two, times 2; finite even at 0.
+    # kl(best, second) is infinite when the second mean is 0, so the search needs another limit.
     second = worse.max()
     even = _kl(best, (best + second) / 2) + _kl(second, (best + second) / 2)
     low, high = 0.0, float(min(_kl(best, second), 4 * even))
