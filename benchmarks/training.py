@@ -1,0 +1,174 @@
+"""All on scikit-learn's digits, but for the large ranking, whose data are random.
+
+Federated figures are for one step of 64 clients at the starting weights, with 800 reference
+examples, a population of 797 and 200 candidates. The top, median and last canary each play 1,500
+rounds of the real step. The mean AUCs come from 2,000 rounds per candidate, drawn from the exact
+law of the score.
+
+Watched runs train logistic regression with Opacus at batch 64, noise multiplier 1.5 and norm 1. A
+fault counts as refuted when its own finding, and no other, is reported. Step times are medians
+over alternating stretches of 20 steps, at batch 256, and leave out data loading.
+
+One-run audits train a 64-64-10 network on 700 digits and 300 canaries, for 200 steps. Both
+choices draw from the same 3,000 made-up candidates; the figures are means over 8 seeds.
+"""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+import mia_audit as mia
+from benchmarks import _training_digits as bench
+from benchmarks._measure import Figure, in_fresh_process
+from benchmarks._training_digits import LOSS, SIGMA, digits
+from mia_audit import training
+from mia_audit.errors import AuditWarning
+from mia_audit.training._geometry import Geometry, Updates
+
+TITLE = "Gradient steps"
+_MODELS = {"logistic regression": bench.logistic, "CNN": bench.cnn}
+
+
+def _mean_auc(step: training.FederatedStep, weights: torch.Tensor) -> float:
+    population, targets = (
+        (step.updates(part).double() @ weights.T).numpy()
+        for part in (digits(800, 1597), digits(1597))
+    )
+    rng, member = np.random.default_rng(0), np.arange(2000) % 2 == 0
+    sums = population[rng.integers(len(population), size=(2000, 63))].sum(axis=1)
+    last = population[rng.integers(len(population), size=2000)]
+    scores = sums + np.where(member[:, None], np.diag(targets), last)
+    return float(np.mean([mia.Scores(column, member).auc() for column in scores.T]))
+
+
+def federated() -> Iterator[Figure]:
+    reference, population, (inputs, targets) = digits(0, 800), digits(800, 1597), digits(1597)
+    options: dict[str, Any] = {"reference": reference, "rounds": 1500, "seed": 0}
+    for name, build in _MODELS.items():
+        torch.manual_seed(0)
+        step = training.FederatedStep(build(), LOSS, batch_size=64)
+        ranking = training.rank_canaries(step, reference, (inputs, targets))
+        with warnings.catch_warnings(action="ignore", category=AuditWarning):
+            found = [
+                training.step_leakage(step, population, (inputs[i], targets[i]), **options)
+                for i in ranking.index[[0, 100, -1]]
+            ]
+        top, median, last = (result.auc for result in found)
+        predicted = ", ".join(f"{result.predicted_auc:.3f}" for result in found)
+        yield Figure(
+            f"AUC of the top, median and last canary, {name}",
+            f"{top:.3f}, {median:.3f}, {last:.3f} (predicted {predicted})",
+            "decreasing",
+            top > median > last,
+        )
+        geometry = Geometry(Updates(step, step._start, reference), 0.0)
+        offsets, weights, _ = geometry.attack(Updates(step, step._start, (inputs, targets)))
+        attack, baseline = _mean_auc(step, weights), _mean_auc(step, offsets)
+        target = ("gap at least 0.2", attack - baseline >= 0.2) if name != "CNN" else ()
+        yield Figure(
+            f"Mean AUC of the covariance attack and the scalar product, {name}",
+            f"{attack:.3f}, {baseline:.3f}",
+            *target,
+        )
+
+
+def correct_runs() -> Iterator[Figure]:
+    results = [bench.private(seed=seed).audit(1000, seed) for seed in range(20)]
+    shares = np.array([result.lower_bound * SIGMA for result in results])
+    yield Figure(
+        "Share of the claimed mu shown in 1,000 steps, mean and least of 20 seeds",
+        f"{shares.mean():.1%}, {shares.min():.1%}",
+        "at least 93%",
+        shares.min() >= 0.93,
+    )
+    accused = sum(result.violated for result in results)
+    yield Figure("Correct runs accused", f"{accused} of 20", "at most 5%", accused <= 1)
+
+
+def faults() -> Iterator[Figure]:
+    for name, (finding, build) in bench.FAULTS.items():
+        # Only the first fault needs many steps; the others are held to a quarter of the limit.
+        steps = 200 if name.startswith("20%") else 50
+        hits = sum(list(build(seed=s).audit(steps, s).findings) == [finding] for s in range(20))
+        yield Figure(
+            f"Refuted in {steps} steps: {name}", f"{hits} of 20", "19 in 200 steps", hits >= 19
+        )
+
+
+def _step_seconds(run: bench.Run, batches: list[Any]) -> float:
+    start = time.perf_counter()
+    run.train(len(batches), batches)
+    return (time.perf_counter() - start) / len(batches)
+
+
+def overhead() -> Iterator[Figure]:
+    cases = {name: (build, {}) for name, build in _MODELS.items()}
+    cases["64-512-10 network"] = (lambda: bench.mlp(512), {})
+    cases["CNN, ghost clipping"] = (bench.cnn, {"grad_sample_mode": "ghost"})
+    for name, (build, options) in cases.items():
+        run = bench.private(build, data=digits(0, 1792), batch=256, **options)
+        batches, plain, watched = [*run.loader, *run.loader, *run.loader][:20], [], []
+        for _ in range(3 if "512" in name else 9):
+            plain.append(_step_seconds(run, batches))
+            with run.watch(seed=0):
+                watched.append(_step_seconds(run, batches))
+        before, after = np.median(plain), np.median(watched)
+        yield Figure(
+            f"Step time when watched, {name}",
+            f"{after / before:.2f} times ({1e3 * before:.1f} ms to {1e3 * after:.1f} ms)",
+            "at most 2 times",
+            after <= 2 * before,
+        )
+
+
+def _one_run_bound(train: Any, choose: str, seed: int) -> float:
+    torch.manual_seed(seed)
+    claim, model = mia.DP(1.0, 1e-5), bench.mlp(64)
+    result = training.audit_model(
+        train, model, LOSS, digits(0, 700), claim, choose=choose, seed=seed
+    )
+    return result.epsilon_lower
+
+
+def one_run() -> Iterator[Figure]:
+    chosen, random = (
+        np.mean([_one_run_bound(bench.dp_sgd, choose, seed) for seed in range(8)])
+        for choose in ("mahalanobis", "random")
+    )
+    yield Figure(
+        "One-run epsilon of DP-SGD at noise multiplier 1, chosen and random canaries",
+        f"{chosen:.2f}, {random:.2f}",
+        "at least twice",
+        chosen >= 2 * random,
+    )
+
+
+def _rank_large() -> float:
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(990, 1000), nn.ReLU(), nn.Linear(1000, 10))
+    reference, candidates = ((torch.randn(1000, 990), torch.randint(10, (1000,))) for _ in "ab")
+    start = time.perf_counter()
+    training.rank_canaries(training.FederatedStep(model, LOSS), reference, candidates, n=64)
+    return time.perf_counter() - start
+
+
+def large_ranking() -> Iterator[Figure]:
+    seconds, peak = in_fresh_process(_rank_large)
+    yield Figure(
+        "Peak memory, 1,000 candidates against 1,000 references, a million parameters",
+        f"{peak:.2f} GB, in {seconds:.0f} s",
+        "under 4 GB",
+        peak < 4,
+    )
+
+
+def run() -> Iterator[Figure]:
+    for part in (federated, correct_runs, faults, overhead, one_run, large_ranking):
+        yield from part()
