@@ -97,7 +97,7 @@ class ModelComparison(Result):
         if short[-1] == len(margin) - 1:
             return math.inf
         around = slice(short[-1], short[-1] + 2)
-        return math.exp(np.interp(0, margin[around], np.log(self.users[around])))
+        return float(round(math.exp(np.interp(0, margin[around], np.log(self.users[around])))))
 
     def plot(self) -> Figure:
         """Draw each model's F1 and error against the number of users."""
