@@ -44,8 +44,8 @@ def _is_time(dtype: Any) -> bool:
 
 def _folded(word: str) -> str:
     """One spelling for a word typed in several ways. In short codes, case often has a meaning."""
-    folded = unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
-    return folded if len(folded) > 2 or folded == "no" else word
+    word = unicodedata.normalize("NFKC", word).removesuffix(".") or word
+    return word.casefold() if len(word) > 2 or word.lower() == "no" else word
 
 
 def _category_codes(

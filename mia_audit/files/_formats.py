@@ -70,6 +70,8 @@ def read_json(data: bytes, decisions: list[str]) -> Source:
     check_cells(data.count(b","), bytes_each=200)
     with _reading("JSON"):
         records, lines = _json_records(data)
+        if b"\\ud" in data or b"\\uD" in data:  # Half of a surrogate pair is no character.
+            json.dumps(records, ensure_ascii=False).encode()
     source = Source(decisions, lines=lines)
     shapes = [
         "an object" if isinstance(r, dict) else f"a list of {len(r)}" if isinstance(r, list) else ""

@@ -121,7 +121,7 @@ class _Head:
         for i in range(top + 1, min(end + 3, count - 1)):
             full = self._after_gap(i) and _filled(self.rows[i][1]) >= self.used
             if full and self.is_all_words(i) and (i < end or self.count(i)[0] > 1):
-                top = i if self.width > 1 or not verbatim else top
+                top = i
         if top + 2 < count and self._is_units(top + 1):
             first, second = ({c.strip() for c in self.rows[i][1]} - {""} for i in (top, top + 1))
             if len(second) > len(first):  # Group names above the column names.

@@ -142,6 +142,10 @@ def read_table(
 
 def _joined(sources: Sequence[Source], paths: Sequence[Path]) -> Source:
     first, second = sources
+    if set(first.names) != set(second.names) and second.frame is None:
+        spelled = {str(name).casefold(): name for name in first.names}
+        renamed = {spelled.get(str(n).casefold(), n): runs for n, runs in second.packed.items()}
+        second.packed = renamed if len(renamed) == len(second.packed) else second.packed
     if set(first.names) != set(second.names):
         raise InputError(
             f"Their columns differ: {listing(first.names)} against {listing(second.names)}. "
@@ -177,9 +181,8 @@ def read_pair(paths: Sequence[Path], reading: Reading) -> list[Table]:
     with _about(*paths):
         joined = _joined(sources, paths)
         frame, decisions = _typed(joined, reading, verbatim=True)
-    tables, cut = [], len(sources[0])
+    tables, cut, untouched = [], len(sources[0]), frame is joined.frame
     for source, part in zip(sources, (frame.iloc[:cut], frame.iloc[cut:]), strict=True):
-        untouched = frame is joined.frame
         part = part if joined.frame is not None else part.reset_index(drop=True)
         said = (*source.decisions, *decisions)
         tables.append(Table(part, said, source.place, source.array if untouched else None))

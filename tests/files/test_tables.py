@@ -171,6 +171,7 @@ def test_other_columns_settle_an_ambiguous_one(read):
         ('{"a": 1}\n{"a": 2\n', "Line 2 is not JSON"),
         ('{"a": 1}\n[1]\n', "line 2 is a list"),
         ('{"a": [1]}\n{"a": [2]}\n', "nested"),
+        ('{"a": "\\ud800"}\n', "surrogates"),
         (pickle.dumps([1, 2]), "never loaded"),
         (b"\xd0\xcf\x11\xe0 old", r"\.xls"),
         (b"PK\x03\x04 cut short", "not a valid"),
@@ -247,7 +248,7 @@ def test_a_pair_shares_its_types_and_decisions(tmp_path):
             path.write_text(content)
         return read_pair(paths, Reading())
 
-    a, b = pair("n;x\n1;1.000\n2;2\n", "x;n\n1.000;1\n2,5;\n")
+    a, b = pair("n;x\n1;1.000\n2;2\n", "X;N\n1.000;1\n2,5;\n")
     assert a.frame.dtypes.equals(b.frame.dtypes)
     assert (cells(a), cells(b)) == ([[1, 1000], [2, 2]], [[1, 1000], [None, 2.5]])
     assert [len(side.frame) for side in pair("x\n", "x\n1\n")] == [0, 1]
