@@ -100,7 +100,7 @@ def audit_policy(
     >>> bandits.audit_policy(make_policy, DP(1.0), horizon=32, rounds=1000, seed=0).verdict
     'violated'
     """
-    maker = Maker(make_policy)
+    maker = Maker(make_policy, features=features is not None)
     traits = maker.traits
     if claim is None and traits.claim is None:
         raise InputError(f"{traits.name} states no claim, so pass one, such as mia_audit.DP(1.0).")
@@ -133,7 +133,7 @@ def audit_policy(
     schedules = dict(zip(design["gaps"].tolist(), design["schedules"], strict=True))
     plans, spent = [Plan.of(cells) for cells in design["plans"]], int(design["spent"][0])
     result = audit(
-        mechanism,
+        dataclasses.replace(mechanism, ending_only=plans[0].steps > 0),
         [tables.pair(plan, schedules.get(plan.gap)) for plan in plans],
         claim,
         rounds=rounds - spent,
@@ -146,6 +146,11 @@ def audit_policy(
         progress=progress,
     )
     verdict, notes = result.verdict, result.notes
+    if design["binary"][0]:
+        notes += (
+            "The policy raised on a reward between the bounds, so it was given only "
+            "{:g} and {:g}.".format(*tables.bounds),
+        )
     if verdict == NOT_REFUTED and not design["responsive"][0]:
         verdict = INCONCLUSIVE
         notes += (
@@ -173,7 +178,7 @@ def _tables(
     horizon = _checks.count("horizon", horizon, at_least=2)
     if features is not None:
         if not traits.takes_features:
-            raise InputError(f"{traits.name}.select requires no features; drop `features`.")
+            raise InputError(f"{traits.name}.select takes no features; drop `features`.")
         features = _checks.floats("features", features).copy()
         if features.ndim not in (2, 3) or (features.ndim == 3 and len(features) != horizon):
             raise InputError(

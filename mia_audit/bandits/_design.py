@@ -13,6 +13,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from mia_audit._claims import ZCDP, Claim
 from mia_audit._payload import Payload
 from mia_audit.bandits._driver import PolicyError, blaming
 from mia_audit.bandits._mechanism import PolicyRuns, Table, Trace
-from mia_audit.bandits._tables import COINS, GIVEN, Adversary, Context, Plan, Tables
+from mia_audit.bandits._tables import GIVEN, Adversary, Context, Plan, Tables
 from mia_audit.game._blocks import Block, Role
 from mia_audit.game._inspect import held_generators
 from mia_audit.game._randomness import block_streams
@@ -59,6 +60,10 @@ def _alike(a: Trace, b: Trace) -> bool:
     return a.answer == b.answer and np.array_equal(a.actions(), b.actions())
 
 
+def _ending(run: Trace) -> tuple[Any, ...]:
+    return run.arms[-1:].tolist(), run.lengths.sum(), run.answer
+
+
 def _fork(a: np.ndarray, b: np.ndarray) -> int:
     """The first step at which two action sequences differ, or one has ended."""
     shared = min(len(a), len(b))
@@ -80,14 +85,14 @@ class _Designer:
     def __init__(self, task: Design, block: Block) -> None:
         self.task, self.tables, self.block = task, task.tables, block
         self.held = held_generators(task.mechanism)
-        self.spent, self.responsive = 0, False
+        self.spent, self.responsive, self.binary = 0, False, False
         self.schedules: dict[float, np.ndarray] = {}
         self.convincing = _convincing_runs(task.claim)
 
-    def run(self, data: Table, coins: int) -> Trace:
-        """One run. Those with the same `coins` draw the same random numbers."""
+    def run(self, data: Table, draw: int, *, strict: bool = False) -> Trace:
+        """One run. Those with the same `draw` get the same random numbers."""
         task, self.spent = self.task, self.spent + 1
-        block = Block(self.block.seed, self.block.phase, coins + 1, 0, 1)
+        block = Block(self.block.seed, self.block.phase, draw + 1, 0, 1)
         traits, hint = task.mechanism.maker.traits, ""
         if traits.takes_features:
             assert self.tables.features is not None
@@ -97,25 +102,33 @@ class _Designer:
             with block_streams(block, self.held), blaming(traits.name, hint):
                 return task.mechanism.player(data)(block.rng(Role.MECHANISM))
         except Exception as error:
-            # Past the first run, an exception depends on the input, and the audit reports it.
-            if isinstance(error, PolicyError) or (self.spent == 1 and task.errors == "raise"):
+            # An exception on some inputs only is left for the audit to report.
+            if strict or isinstance(error, PolicyError):
                 raise
             return _RAISED
 
-    def at_gap(self, gap: float, coins: int) -> tuple[int, Trace]:
+    def try_rewards(self) -> None:
+        """Keep to the two extremes if the policy refuses the rewards between them."""
+        if self.run({"rewards": self.tables.background(Plan(0))}, 0) is _RAISED:
+            flips = {"rewards": self.tables.background(Plan(0, coins=True))}
+            self.binary = self.run(flips, 0, strict=self.task.errors == "raise") is not _RAISED
+
+    def at_gap(self, gap: float, draw: int) -> tuple[int, Trace]:
         """The pulls of the arms that pay less, and the run."""
-        trace = self.run({"rewards": self.tables.background(Plan(0, gap=gap))}, coins)
+        trace = self.run(
+            {"rewards": self.tables.background(Plan(0, gap=gap, coins=self.binary))}, draw
+        )
         return int(trace.lengths[trace.arms != 0].sum()), trace
 
-    def edge(self, coins: int, halvings: int) -> _Edge | None:
+    def edge(self, draw: int, halvings: int) -> _Edge | None:
         """Close in on a gap where the worse arms' pulls jump, always keeping the larger step."""
         low, high = 0.0, 1.0
-        below, above = self.at_gap(low, coins), self.at_gap(high, coins)
+        below, above = self.at_gap(low, draw), self.at_gap(high, draw)
         if _alike(below[1], above[1]):
             return None
         self.responsive = True
         for _ in range(halvings):
-            found = self.at_gap(middle := (low + high) / 2, coins)
+            found = self.at_gap(middle := (low + high) / 2, draw)
             if abs(below[0] - found[0]) > abs(found[0] - above[0]) or _alike(found[1], above[1]):
                 high, above = middle, found
             else:
@@ -136,7 +149,7 @@ class _Designer:
         halvings = self.tables.horizon.bit_length() + 3
         left = self.task.budget - self.spent
         tries = min(left // (halvings + 2), 1 + left // (4 * halvings))
-        found = [self.edge(coins, halvings) for coins in range(min(tries, _MOST_EDGES))]
+        found = [self.edge(draw, halvings) for draw in range(min(tries, _MOST_EDGES))]
         # A jump at a gap of nearly nothing is one that equal arms already show.
         edges = [edge for edge in found if edge and edge.gap > 2.0 ** (1 - halvings)]
         edges.sort(key=lambda edge: edge.gap)
@@ -160,16 +173,17 @@ class _Designer:
             streams.insert(0, [Plan(r, context=c) for r in rows[:4] for c in changes])
         at_edges = [[Plan(r, gap=e.gap) for r in self.task.rows or e.rows] for e in edges]
         streams.insert(len(streams) - 1, _in_turn(at_edges))
-        levels = 1.0, COINS, 0.0, 0.75, 0.25
-        streams.append([Plan(row, level) for row in (first, second) for level in levels])
-        for plan in dict.fromkeys([Plan(first), Plan(second), *_in_turn(streams)]):
+        levels = Plan(0, 1.0), Plan(0, coins=True), Plan(0, 0.0), Plan(0, 0.75), Plan(0, 0.25)
+        streams.append([plan._replace(row=row) for row in (first, second) for plan in levels])
+        plans = [Plan(first), Plan(second), *_in_turn(streams)]
+        for plan in dict.fromkeys(p._replace(coins=p.coins or self.binary) for p in plans):
             if plan.row < horizon - 1 or self.task.rows:
                 yield plan
 
-    def both(self, plan: Plan, coins: int) -> list[Trace]:
+    def both(self, plan: Plan, draw: int) -> list[Trace]:
         """What the attacker sees of one run on each side."""
         runs = [
-            self.run(side, coins) for side in self.tables.sides(plan, self.schedules.get(plan.gap))
+            self.run(side, draw) for side in self.tables.sides(plan, self.schedules.get(plan.gap))
         ]
         return [r if r is _RAISED else self.task.mechanism.seen(r, plan.row) for r in runs]
 
@@ -186,11 +200,11 @@ class _Designer:
 
     def decisive(self, plans: list[Plan]) -> list[Plan]:
         """The first plan whose two sides never varied and always differed, cut where they part."""
-        coins = itertools.count(_MOST_EDGES + _MOST_TRIALS)
+        draws = itertools.count(_MOST_EDGES + _MOST_TRIALS)
         for plan in plans:
             if self.spent + 2 * self.convincing + 4 > self.task.budget:
                 break
-            runs = self.both(plan, next(coins))
+            runs = self.both(plan, next(draws))
             if any(run is _RAISED for run in runs) or _alike(*runs):
                 continue
             self.responsive = True
@@ -198,13 +212,16 @@ class _Designer:
             if steps <= plan.row:
                 continue
             plan = plan._replace(steps=min(steps, self.tables.horizon))
-            first = self.both(plan, next(coins))
-            repeats = (self.both(plan, next(coins)) for _ in range(int(self.convincing)))
-            if not _alike(*first) and all(all(map(_alike, first, again)) for again in repeats):
+            first = self.both(plan, next(draws))
+            repeats = (self.both(plan, next(draws)) for _ in range(int(self.convincing)))
+            if _ending(first[0]) != _ending(first[1]) and all(
+                all(map(_alike, first, again)) for again in repeats
+            ):
                 return [plan]
         return []
 
     def search(self) -> list[Plan]:
+        self.try_rewards()
         if found := self.decisive(list(self.plans([]))[:2]):
             return found
         edges = self.edges()
@@ -223,6 +240,7 @@ class _Designer:
             "gaps": np.array(list(self.schedules), dtype=float),
             "schedules": np.array(list(self.schedules.values()), dtype=np.int64),
             "spent": np.array([self.spent]),
+            "binary": np.array([self.binary]),
             "responsive": np.array([self.responsive]),
         }
 

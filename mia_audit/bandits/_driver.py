@@ -23,6 +23,7 @@ NO_ANSWER = -1
 # What an interactive adversary does at a step, besides naming an arm.
 FOLLOW, NEXT_ARM = -1, -2
 
+_NAMES_FOR_FEATURES = "features", "context", "contexts"
 _IN_USE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _SAME_OBJECT = (
     "The factory returned the same policy object twice, so one run would continue from another. "
@@ -47,13 +48,15 @@ def blaming(name: str, hint: str = "") -> Iterator[None]:
         ) from error
 
 
-def _required(function: Any) -> list[str]:
+def _takes_features(select: Any, offered: bool) -> bool:
+    """Whether `select` needs an argument, or has an optional one for features that are on offer."""
     try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    variable = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
-    return [p.name for p in parameters if p.default is p.empty and p.kind not in variable]
+        first = next(iter(inspect.signature(select).parameters.values()))
+    except (TypeError, ValueError, StopIteration):
+        return False
+    if first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
+        return False
+    return first.default is first.empty or (offered and first.name in _NAMES_FOR_FEATURES)
 
 
 def _rng_passing(factory: Factory, leading: tuple[Any, ...]) -> str:
@@ -106,9 +109,12 @@ class Traits:
 
 
 class Maker:
-    """A checked factory. `leading` are arguments that come before the generator."""
+    """A checked factory.
 
-    def __init__(self, factory: Factory, *leading: Any) -> None:
+    `leading` are its arguments before the generator, and `features` says that the arms have some.
+    """
+
+    def __init__(self, factory: Factory, *leading: Any, features: bool = False) -> None:
         self.factory, self._leading = factory, leading
         self._passing = _rng_passing(factory, leading)
         with blaming("make_policy"):
@@ -123,7 +129,7 @@ class Maker:
             n_arms, claim, delta = (getattr(first, n, None) for n in ("n_arms", "claim", "delta"))
             self.traits = Traits(
                 type(first).__name__,
-                bool(_required(first.select)),
+                _takes_features(first.select, features),
                 callable(getattr(first, "recommend", None))
                 and ("stopped" in dir(first) or hasattr(first, "stopped")),
                 int(n_arms) if isinstance(n_arms, numbers.Integral) else None,

@@ -60,7 +60,8 @@ class Phased(BlockForm):
 class DPSE(FixedArms, Phased):
     """Private successive elimination, of Sajed and Sheffet. ε-Interactive DP.
 
-    It serves both for regret and for best-arm identification, where it stops at one arm.
+    It serves both for regret and for best-arm identification, where it stops at one arm. Each
+    epoch pulls the arms one after another, so regret within an epoch depends on their order.
 
     Parameters
     ----------

@@ -52,6 +52,7 @@ def _check_linear_means(means: np.ndarray) -> None:
 class Environment:
     n_arms: int
     _range: Bounds
+    _has_features = False
     _width = 1  # Numbers drawn per arm and step.
 
     def _stretch(self, start: int, size: int, rng: np.random.Generator) -> Stretch:
@@ -138,7 +139,7 @@ class GaussianArms(FixedMeans):
 class LinearArms(FixedMeans):
     """Fixed arms, one per row of `features`, that pay ±1 with mean ⟨theta, features⟩."""
 
-    _range = (-1.0, 1.0)
+    _range, _has_features = (-1.0, 1.0), True
 
     def __init__(self, features: ArrayLike, theta: ArrayLike) -> None:
         self.features = _checks.floats("features", features, ndim=2).copy()
@@ -175,7 +176,7 @@ class ContextualArms(Environment):
         default each arm is drawn from N(1/√d, I/10) and scaled to length 1.
     """
 
-    _range = (-1.0, 1.0)
+    _range, _has_features = (-1.0, 1.0), True
 
     def __init__(
         self,

@@ -40,11 +40,15 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PolicyRuns:
-    """The batched mechanism. `features` are the public ones; `joint` hides the canary's action."""
+    """The batched mechanism. `features` are the public ones; `joint` hides the canary's action.
+
+    With `ending_only`, the attacker reads just how the run ends, which makes a short witness.
+    """
 
     maker: Maker
     features: np.ndarray | None
     joint: bool
+    ending_only: bool = False
     is_batched = True
 
     @property
@@ -108,6 +112,8 @@ class PolicyRuns:
                 target = queried(int(data["queries"][row]), int(trace.arms[row]), n_arms)
             features.read(run, trace.arms, trace.lengths, target)
         outputs = features.by_name()
+        if self.ending_only:
+            outputs = {"final arm": outputs["final arm"]}
         if self.maker.traits.stops:
             outputs |= {"stopping time": times, "recommendation": answers}
         return outputs

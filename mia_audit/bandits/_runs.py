@@ -228,8 +228,9 @@ def regret(
     True
     """
     horizon, runs = _steps("horizon", horizon), _checks.count("runs", runs)
-    alpha, maker = _checks.error_level(confidence), Maker(make_policy)
+    alpha = _checks.error_level(confidence)
     environment = check_environment(environment)._first("horizon", horizon)
+    maker = Maker(make_policy, features=environment._has_features)
     grid = np.r_[np.geomspace(1, horizon, 80), np.linspace(1, horizon, 21)]
     marks = np.unique(np.r_[grid.round().astype(np.int64).clip(1, horizon), horizon])
     notes = tuple(_notes(maker.traits, environment))
@@ -291,7 +292,8 @@ def privacy_cost(
     alpha = _checks.error_level(confidence)
     environment = check_environment(environment)._first("horizon", horizon)
     levels = np.unique(_checks.floats("epsilons", epsilons, ndim=1)).tolist()
-    makers = [Maker(make_policy, _checks.number("epsilons", e, above=0)) for e in levels]
+    _checks.number("Each of epsilons", levels[0], above=0)
+    makers = [Maker(make_policy, e, features=environment._has_features) for e in levels]
     traits = makers[0].traits
     notes = list(_notes(traits, environment))
     for level, maker in zip(levels, makers, strict=True):
@@ -359,11 +361,10 @@ def best_arm(
         max_steps = (
             len(environment.rewards) if isinstance(environment, RewardTable) else _DEFAULT_CAP
         )
-    max_steps, maker = _steps("max_steps", max_steps), Maker(make_policy)
-    environment, traits = (
-        check_environment(environment)._first("max_steps", max_steps),
-        maker.traits,
-    )
+    max_steps = _steps("max_steps", max_steps)
+    environment = check_environment(environment)._first("max_steps", max_steps)
+    maker = Maker(make_policy, features=environment._has_features)
+    traits = maker.traits
     if not isinstance(environment, FixedMeans):
         raise InputError("Contextual arms have no one best arm. Measure their regret instead.")
     best = theory._only_best(environment.means)

@@ -35,15 +35,15 @@ _ADVERSARIES = {
     Adversary.STAYS: "each arm once and then only the last",
     Adversary.SHIFTS: "the arm after the selected one",
 }
-# Backgrounds other than a level between the bounds.
-COINS, GIVEN = -1.0, -2.0
+GIVEN = -1.0  # In place of a level, the caller's own background.
 
 
 class Plan(NamedTuple):
     """One pair of tables. Rewards are given as shares of the way from low to high.
 
     Arm 0 pays `level + gap / 2` and the others `level - gap / 2`. In `row`, all pay the least
-    without the target and the most with it. With `steps`, the tables end after that many rows.
+    without the target and the most with it. With `coins`, those are the means of fixed
+    flips between low and high. With `steps`, the tables end after that many rows.
     """
 
     row: int
@@ -51,12 +51,13 @@ class Plan(NamedTuple):
     gap: float = 0.0
     adversary: int = Adversary.FOLLOWS
     context: int = Context.SAME
+    coins: bool = False
     steps: int = 0
 
     @classmethod
     def of(cls, cells: np.ndarray) -> Plan:
-        row, level, gap, adversary, context, steps = cells.tolist()
-        return cls(int(row), level, gap, int(adversary), int(context), int(steps))
+        row, level, gap, adversary, context, coins, steps = cells.tolist()
+        return cls(int(row), level, gap, int(adversary), int(context), bool(coins), int(steps))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +81,13 @@ class Tables:
         if plan.level == GIVEN:
             assert self.given is not None
             return self.given.copy()
-        if plan.level == COINS:
-            coins = np.random.default_rng(0).random(shape) < 0.5
-            coins = coins[:, [0] * self.n_arms] if self.privacy == "view" else coins
-            return np.ascontiguousarray(np.where(coins, self.bounds[1], self.bounds[0]))
         rewards = np.full(shape, self._reward(plan.level - plan.gap / 2))
         favoured = np.s_[:, 0] if schedule is None else schedule == 0
         rewards[favoured] = self._reward(plan.level + plan.gap / 2)
+        if plan.coins:  # All arms share a row's coin, so equal arms stay equal.
+            low, high = self.bounds
+            coins = np.random.default_rng(0).uniform(low, high, (self.horizon, 1))
+            return np.where(coins < rewards, high, low)
         return rewards
 
     def sides(self, plan: Plan, schedule: np.ndarray | None) -> tuple[Table, Table]:
@@ -131,14 +132,14 @@ class Tables:
             words += ", and its arms come in reverse order with the target"
         if plan.level == GIVEN:
             words += "; other rows are the given background"
-        elif plan.level == COINS:
-            words += f"; other rows are fixed coin flips between {low:g} and {high:g}"
         elif plan.gap:
             more, less = (self._reward(plan.level + sign * plan.gap / 2) for sign in (1, -1))
             where = "where arm 0 is expected" if self.privacy == "view" else "for arm 0"
             words += f"; other rows pay {more:.6g} {where} and {less:.6g} otherwise"
         else:
             words += f"; other rows pay {self._reward(plan.level):g}"
+        if plan.coins and plan.level != GIVEN:
+            words += " on average, by fixed coin flips"
         if plan.steps:
             words += f"; the run ends after {plan.steps:,} steps"
         if plan.adversary != Adversary.FOLLOWS:

@@ -41,7 +41,7 @@ def _once(ax: Any, label: str) -> str | None:
 
 
 def _finished(ax: Any, place: str) -> Figure:
-    ax.legend(frameon=False, fontsize=9, loc=place)
+    ax.legend(edgecolor="none", framealpha=0.9, fontsize=9, loc=place)
     return ax.figure  # type: ignore[no-any-return]
 
 
@@ -110,4 +110,4 @@ def stopping_figure(result: BestArm, ax: Any, label: str | None) -> Figure:
     if not result.stopped.all():
         ax.axvline(result.max_steps, linestyle=":", color=GREY, label=_once(ax, "cap on steps"))
     ax.set(xscale="log", xlabel="step", ylabel="share of runs stopped", ylim=(-0.02, 1.02))
-    return _finished(ax, "best")
+    return _finished(ax, "upper left")

@@ -221,6 +221,16 @@ def test_an_exception_can_be_audited_as_an_output():
     assert audit(make, DP(1), horizon=12, errors="outcome", rounds=600).violated
 
 
+def test_a_policy_that_takes_only_zeros_and_ones():
+    class Binary(Commit):
+        def update(self, arm, reward):
+            super().update(arm, {0: 0, 1: 1}[reward])
+
+    result = audit(lambda rng: Binary(0.2, rng), DP(1), horizon=12, rounds=1000)
+    assert result.violated
+    assert "given only 0 and 1" in result.notes[-1]
+
+
 def test_rounds_counts_every_run():
     runs = []
 
@@ -296,7 +306,7 @@ def test_return_and_rank_match_their_definitions(row):
         ({"rows": 3}, "list of steps"),
         ({"rounds": 10}, "at least 100"),
         ({"bounds": (1, 0)}, "low < high"),
-        ({"features": np.eye(2)}, "requires no features"),
+        ({"features": np.eye(2)}, "takes no features"),
         ({"background": np.full((12, 2), np.nan)}, "NaN"),
         ({"background": np.full((12, 2), 3)}, "outside the bounds"),
         ({"background": np.zeros((5, 2))}, "one row per step"),

@@ -140,7 +140,7 @@ def test_a_table_is_judged_on_the_rows_that_were_played():
 
 def test_own_contexts_reach_the_policy_and_cannot_be_spoiled_by_it():
     class Greedy(Constant):
-        def select(self, features):
+        def select(self, features=None):
             arm = features[:, 0].argmax()
             features[:] = 0
             return arm
