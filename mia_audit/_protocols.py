@@ -85,16 +85,18 @@ def takes_rng(function: Callable[..., Any]) -> bool:
     return "rng" in _parameters(function)
 
 
-def call_batched(function: Callable[..., Any], data: Any, rng: Any, size: int) -> Any:
+def batch_caller(function: Callable[..., Any], rng: Any) -> Callable[[Any, int], Any]:
+    """Return a batched mechanism as a function of the data and the size."""
     if {"rng", "size"} <= _parameters(function):
-        return function(data, rng=rng, size=size)
-    return function(data, rng, size)
+        return lambda data, size: function(data, rng=rng, size=size)
+    return lambda data, size: function(data, rng, size)
 
 
 def with_rng(function: Callable[..., Any], rng: Any) -> Callable[[Any], Any]:
     """Return `function` as a function of its first argument alone, giving one output."""
     if is_batched(function):
-        return lambda data: call_batched(function, data, rng, 1)[0]
+        call = batch_caller(function, rng)
+        return lambda data: call(data, 1)[0]
     return functools.partial(function, rng=rng) if takes_rng(function) else function
 
 
@@ -106,7 +108,7 @@ def check_callable(name: str, function: object) -> None:
 def check_mechanism(mechanism: Any) -> None:
     """Refuse a mechanism that could not be called, before its TypeError passes for an outcome."""
     check_callable("mechanism", mechanism)
-    if isinstance(mechanism, type):
+    if isinstance(mechanism, type) and "__call__" in dir(mechanism):
         raise InputError(f"mechanism is the class {mechanism.__name__}; pass an instance of it.")
     try:
         signature = inspect.signature(mechanism)

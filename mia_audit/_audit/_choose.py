@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import itertools
 from dataclasses import dataclass, field
 
@@ -21,11 +23,10 @@ from mia_audit.scores._learned._encoder import Encoder
 from mia_audit.scores._learned._learn import Learned, Learner
 from mia_audit.scores._linear import Covariance
 from mia_audit.stats._betting import Focus
-from mia_audit.stats._cuts import Sides
 from mia_audit.stats._planner import PILOT_SHARE
 from mia_audit.stats._promise import Promise, promise
 
-_SEARCH_SHARE = 0.4
+_SEARCH_SHARE = 1 / 3
 _MOST_PILOT_ROUNDS = 600_000  # Per stage; more teaches an attack little.
 _MOST_PILOT_CELLS = 50_000_000  # Numbers kept at once, over all pairs.
 _PROBE_ROUNDS = 4
@@ -88,12 +89,18 @@ class _Pilot:
         self.adversary = Encoder() if setup.score is None else Scorer(setup.score)
         self.contenders = [_Contender(game) for game in setup.games]
         self.spent, self._numbers = 0, itertools.count(1)
+        # Giving both sides the same noise makes faint differences between pairs show sooner.
+        # That is harmless here, since the bound never sees these rounds.
+        self.twins = len(setup.games) > 1
 
     def play(self, orders: list[tuple[_Contender, int]]) -> None:
         setup, phases, owners = self.setup, [], {}
         for contender, rounds in orders:
-            task = setup.task(contender.game, self.adversary)
-            phases.append(Phase(next(self._numbers), task, rounds, setup.block_size))
+            task = dataclasses.replace(setup.task(contender.game, self.adversary), twins=self.twins)
+            size = setup.block_size
+            if self.twins:
+                rounds, size = rounds - rounds % 2, size + size % 2
+            phases.append(Phase(next(self._numbers), task, rounds, size))
             owners[phases[-1].number] = contender
         for phase, outcome in self.runner.outcomes(phases):
             contender = owners[phase.number]
@@ -118,14 +125,16 @@ class _Pilot:
         if not contender.parts:
             return
         contender.parts = [concatenate(contender.parts)]
-        payload, claim = dict(contender.parts[0]), self.setup.claim
+        payload = dict(contender.parts[0])
         member = payload.pop(MEMBER)
+        judge = functools.partial(
+            promise, self.setup.claim, member=member, final_rounds=final_rounds, twins=self.twins
+        )
         if self.setup.score is None:
             contender.learner = Learner(
                 payload,
                 member,
-                claim,
-                final_rounds,
+                judge,
                 known=_known_scores(self.setup, contender.game),
                 float_bits=self.setup.float_bits,
                 thorough=thorough,
@@ -133,7 +142,7 @@ class _Pilot:
             contender.promise = contender.learner.promise
             return
         scores = np.where(np.isnan(payload[SCORE]), np.inf, payload[SCORE])
-        both = {s: promise(claim, Sides.of(s * scores, member), final_rounds) for s in (1, -1)}
+        both = {sign: judge(sign * scores) for sign in (1, -1)}
         contender.sign = max(both, key=lambda sign: both[sign].value)
         contender.promise = both[contender.sign]
 

@@ -19,7 +19,6 @@ from mia_audit.game._crafters import Game, RandomDataset, label_of, stated_relat
 from mia_audit.game._play import check_rounds, identity
 from mia_audit.game._runner import Folder, Runner
 from mia_audit.neighbours._pair import Pair
-from mia_audit.stats._cuts import Sides
 from mia_audit.stats._scores import Scores
 
 
@@ -133,7 +132,7 @@ def _witness(setup: Setup, choice: Choice, found: Measurement) -> Witness:
     event, words = None, "any output at all"
     if found.unscored_event is not None:
         words, event = found.unscored_event, Event(np.sign(neutral) * 1e308, neutral > 0)
-    elif events := best_events(setup.claim, Sides.of(found.scores, found.member)):
+    elif events := best_events(setup.claim, found.scores, found.member):
         describe = choice.adversary.describe
         worded = {describe(sign * e.threshold, e.above == (sign > 0)): e for e in events}
         # "is NaN" says more than its complement, "is any other number".

@@ -108,11 +108,12 @@ def _roundest(low: float, high: float) -> float:
     return low
 
 
-def best_events(claim: Claim, sides: Sides) -> list[Event]:
+def best_events(claim: Claim, scores: np.ndarray, member: np.ndarray) -> list[Event]:
     """The tail that tells the sides apart best, or both tails if they do about equally well."""
-    top, bottom = (promise(claim, sides, 2**60, path=path) for path in (0, 1))
+    top, bottom = (promise(claim, scores, member, 2**60, rivals=30, path=path) for path in (0, 1))
     if top.focus is None:  # All scores tie.
         return []
+    sides = Sides.of(scores, member)
     least = max(top.value - top.error, bottom.value - bottom.error)
     tails = [(tail, tail is top) for tail in (top, bottom) if tail.value >= least]
     return [_rounded_event(sides, tail.threshold, above) for tail, above in tails]

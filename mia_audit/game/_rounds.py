@@ -15,7 +15,7 @@ from mia_audit._protocols import (
     Adversary,
     Mechanism,
     Raised,
-    call_batched,
+    batch_caller,
     is_batched,
     name_of,
     with_rng,
@@ -60,12 +60,17 @@ def _as_stack(outputs: Any, size: int, mechanism: Mechanism) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Rounds:
-    """The task that plays one block of a game."""
+    """The task that plays one block of a game.
+
+    With `twins`, the bits alternate and each two rounds get the same `rng` state. Such rounds
+    are for choosing an attack and must never reach a bound.
+    """
 
     mechanism: Mechanism
     game: Game
     adversary: Adversary
     errors: str = "raise"
+    twins: bool = False
 
     @property
     def user_code(self) -> tuple[Any, ...]:
@@ -79,6 +84,8 @@ class Rounds:
 
     def __call__(self, block: Block) -> Payload:
         bits = block.rng(Role.BIT).random(block.size) < 0.5
+        if self.twins:
+            bits = np.arange(block.size) % 2 == 1
         if self.vectorised:
             grouped = concatenate(list(self._in_batches(block, bits)))
             place = np.empty(block.size, dtype=np.int64)
@@ -88,21 +95,18 @@ class Rounds:
 
     def _one_by_one(self, block: Block, bits: np.ndarray) -> Iterator[Payload]:
         craft = crafter_of(self.game, block.rng(Role.CRAFTER))
-        mechanism, rng, batched = (
-            self.mechanism,
-            block.rng(Role.MECHANISM),
-            is_batched(self.mechanism),
-        )
-        call = (
-            (lambda data: call_batched(mechanism, data, rng, 1))
-            if batched
-            else with_rng(mechanism, rng)
-        )
+        mechanism, rng = self.mechanism, block.rng(Role.MECHANISM)
+        batched = is_batched(mechanism)
+        call: Any = (batch_caller if batched else with_rng)(mechanism, rng)
         take, taken, room = self.adversary.take, [], 0
         for i, bit in enumerate(bits.view(np.uint8).tolist()):
             data = craft(bit)
+            if self.twins and not bit:
+                state = rng.bit_generator.state
+            elif self.twins:
+                rng.bit_generator.state = state
             try:
-                output = call(data)
+                output = call(data, 1) if batched else call(data)
             except _FAILURES as error:
                 if self.errors == "raise":
                     raise self._failure(error, block.start + i, bit, i + 1) from error
@@ -122,9 +126,11 @@ class Rounds:
             yield self.adversary.finish(taken)
 
     def _in_batches(self, block: Block, bits: np.ndarray) -> Iterator[Payload]:
-        craft, rng = crafter_of(self.game, block.rng(Role.CRAFTER)), block.rng(Role.MECHANISM)
+        craft = crafter_of(self.game, block.rng(Role.CRAFTER))
         calls = 0
         for bit in (0, 1):
+            if self.twins or not bit:
+                call = batch_caller(self.mechanism, block.rng(Role.MECHANISM))
             left = int(np.count_nonzero(bits == bit))
             # A small first call shows how wide the outputs are. Two calls per side also let
             # the guard see a mechanism that draws one noise value for a whole batch.
@@ -133,7 +139,7 @@ class Rounds:
                 size = min(room, left)
                 calls += size
                 try:
-                    outputs = call_batched(self.mechanism, craft(bit), rng, size)
+                    outputs = call(craft(bit), size)
                 except _FAILURES as error:
                     raise self._failure(error, block.start + calls - size, bit, calls) from error
                 stack = _as_stack(outputs, size, self.mechanism)

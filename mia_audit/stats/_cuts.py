@@ -18,7 +18,7 @@ class Sides:
 
     @classmethod
     def of(cls, scores: np.ndarray, member: np.ndarray) -> Sides:
-        inside, outside = scores[member], scores[~member]
+        inside, outside = scores.compress(member), scores.compress(~member)
         inside.sort()
         outside.sort()
         return cls(inside, outside)

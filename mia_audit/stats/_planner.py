@@ -35,7 +35,7 @@ def _tail_rates(claim: Claim, truth: float) -> tuple[np.ndarray, np.ndarray]:
         mu = _gaussian_mu(truth, claim.delta)
     else:
         mu = truth if isinstance(claim, GDP) else np.sqrt(2 * truth)
-    t = np.linspace(mu + 6, mu / 2, 48)
+    t = np.linspace(mu + 6, mu / 2, 32)
     return special.ndtr(mu - t), special.ndtr(-t)
 
 
@@ -43,9 +43,14 @@ def _chance(claim: Claim, tpr: np.ndarray, fpr: np.ndarray, rounds: int, alpha: 
     """Simulate the counts in each tail, which costs the same for any number of rounds."""
     rng = np.random.default_rng(0)
     if not isinstance(claim, DP):
-        side = max(1, int(rounds / 2 * (1 - choosing_share(rounds // 2))))
-        at = box_bound(claim, tpr * side, side, fpr * side, side, alpha).argmax()
-        tp, fp = rng.binomial(side, tpr[at], _REPEATS), rng.binomial(side, fpr[at], _REPEATS)
+        pilot = max(1, round(rounds / 2 * choosing_share(rounds // 2)))
+        side = max(1, rounds // 2 - pilot)
+        seen = [
+            rng.multinomial(pilot, np.diff(rates, prepend=0, append=1), _REPEATS).cumsum(1)[:, :-1]
+            for rates in (tpr, fpr)
+        ]
+        at = box_bound(claim, seen[0], pilot, seen[1], pilot, 0.01)[:, ::-1].argmax(axis=1)
+        tp, fp = rng.binomial(side, tpr[::-1][at]), rng.binomial(side, fpr[::-1][at])
         return float(np.mean(box_bound(claim, tp, side, fp, side, alpha) > claim._value))
     cells = np.tile(np.diff([tpr, fpr], prepend=0).ravel(), 2) / 2
     draws = rng.multinomial(rounds, cells / cells.sum(), _REPEATS).reshape(_REPEATS, 2, 2, -1)

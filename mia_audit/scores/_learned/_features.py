@@ -18,7 +18,7 @@ _MOST_SUMMARISED_PARTS, _MOST_DERIVED_COLUMNS = 8, 64
 
 def is_ordinary(values: np.ndarray) -> np.ndarray:
     """False where a value is missing, NaN or infinite."""
-    return np.abs(values) < NAN
+    return (values < NAN) & (values > -NAN)
 
 
 def _summaries(values: np.ndarray) -> np.ndarray:

@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._claims import Claim
 from mia_audit._payload import TEXTS, Payload, length
 from mia_audit._protocols import SCORE, Score
 from mia_audit.scores._learned._encoder import Encoder
 from mia_audit.scores._learned._features import Features
 from mia_audit.scores._learned._models import Logistic, Scaler, ShiftSum, Trees, evidence
 from mia_audit.scores._learned._simple import Attack, Binned, Known, Single, Table, row_hashes
-from mia_audit.stats._cuts import Sides
-from mia_audit.stats._promise import Promise, promise
+from mia_audit.stats._promise import Promise
 
 _MOST_SINGLES, _MOST_TREE_COLUMNS, _MOST_LOGISTIC_COLUMNS = 24, 48, 300
 # A more complex attack must beat a simpler one by this many standard errors.
@@ -122,21 +120,23 @@ def _fits(whole: _Training, thorough: bool) -> Iterator[Fit]:
 
 
 class Learner:
-    """The best attack on one pair's pilot. Without `thorough`, the slowest ones are left out."""
+    """The best attack on one pair's pilot.
+
+    `judge(scores, rivals=...)` rates a candidate. Without `thorough`, the slowest are left out.
+    """
 
     def __init__(
         self,
         pilot: Payload,
         member: np.ndarray,
-        claim: Claim,
-        final_rounds: int,
+        judge: Callable[..., Promise],
         *,
         known: dict[str, Score],
         float_bits: bool,
         thorough: bool,
     ) -> None:
         self._features = features = Features(pilot, float_bits)
-        self._claim, self._final_rounds, self._member = claim, final_rounds, member
+        self._judge, self._member = judge, member
         self._x = x = features.matrix(pilot)
         self._best = _Best(Promise(-np.inf), lambda: None)
         self._floor = -np.inf
@@ -150,12 +150,11 @@ class Learner:
             self._try_known(name, score)
         # These need no fitting, so all rounds judge them, less an allowance for being picked.
         for j in columns[~features.is_label[columns]]:
-            sides = Sides.of(Single(x, j, 1)(x), member)
-            flipped = Sides(-sides.inside[::-1], -sides.outside[::-1])
-            for sign, scores in ((1, sides), (-1, flipped)):
-                self._consider(scores, functools.partial(Single, x, j, sign), width)
+            scores = Single(x, j, 1)(x)
+            for sign in (1, -1):
+                self._consider(sign * scores, functools.partial(Single, x, j, sign), width)
         self._close_tier()
-        half = len(x) // 2
+        half = len(x) // 4 * 2  # Even, so that twins stay in one fold.
         if half and member[:half].std() and member[half:].std():
             folds = [_Training(x[p], member[p], features) for p in (slice(half), slice(half, None))]
             for j in columns:
@@ -172,23 +171,21 @@ class Learner:
             scores = attack(self._x)
         except ValueError:  # The output is not what this score expects.
             return
-        self._consider(Sides.of(scores, self._member), lambda: attack, 1)
+        self._consider(scores, lambda: attack, 1)
         self._close_tier()
 
     def _cross_fit(self, fit: Fit, whole: _Training, folds: list[_Training], rivals: int) -> None:
         scores = np.concatenate([fit(folds[1])(folds[0].x), fit(folds[0])(folds[1].x)])
-        self._consider(Sides.of(scores, self._member), lambda: fit(whole), rivals)
+        self._consider(scores, lambda: fit(whole), rivals)
 
-    def _consider(self, sides: Sides, build: Callable[[], Attack], rivals: int) -> None:
-        found = promise(self._claim, sides, self._final_rounds, rivals=rivals)
-        if found.value > 0 and rivals > 1:  # It is no fluke, so it competes on equal terms.
-            found = promise(self._claim, sides, self._final_rounds)
-        if found.value > max(self._best.promise.value, self._floor):
+    def _consider(self, scores: np.ndarray, build: Callable[[], Attack], rivals: int) -> None:
+        found = self._judge(scores, rivals=rivals)
+        if self._best.promise.value < found.value and found.alone > self._floor:
             self._best = _Best(found, build)
 
     def _close_tier(self) -> None:
-        best = self._best.promise
-        self._floor = best.value + _MARGIN * best.error
+        """Later candidates are more complex, and must do clearly better than the best so far."""
+        self._floor = self._best.promise.alone + _MARGIN * self._best.promise.error
 
     @property
     def promise(self) -> Promise:

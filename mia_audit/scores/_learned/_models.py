@@ -147,11 +147,11 @@ class Logistic(_Model):
         self.columns, self._scaler, self._numeric = columns, scaler, columns[~is_label[columns]]
         self._indicators: list[tuple[int, float]] = []
         for j in columns:
-            values = x[:5000, j]
-            found, counts = np.unique(
-                values if is_label[j] else values[~is_ordinary(values)], return_counts=True
-            )
-            self._indicators += [(j, value) for value in found[counts >= 5]]
+            # Labels, gaps and a number's common values each get a column of their own.
+            found, counts = np.unique(x[:5000, j], return_counts=True)
+            common = (counts >= counts.sum() / 50) & (len(found) > 2)
+            found = found[(counts >= 5) & (is_label[j] | ~is_ordinary(found) | common)]
+            self._indicators += [(j, value) for value in found]
         del self._indicators[_MOST_INDICATORS:]
         design = self._design(x)
         self._weights, self._offset = np.zeros(design.shape[1]), 0.0

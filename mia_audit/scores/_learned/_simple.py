@@ -37,7 +37,7 @@ def _either(options: list[str]) -> str:
 def _log_ratios(cells: np.ndarray, member: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's log likelihood ratio and count. Thin cells are pulled a standard error in."""
     counts = np.bincount(cells, minlength=size)
-    inside = np.bincount(cells[member], minlength=size) + 0.5
+    inside = np.bincount(cells, member, minlength=size) + 0.5
     outside = counts - inside + 1
     ratio, error = np.log(inside / outside), np.sqrt(1 / inside + 1 / outside)
     return np.sign(ratio) * np.maximum(np.abs(ratio) - error, 0) + 1e-3 * ratio / error, counts
