@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 _MOST_TABLE_CELLS = 2**25
+_TILE = 1024
 
 
 @numba.njit(cache=True)
@@ -42,28 +43,41 @@ def _fill_tables(n: int, p: np.ndarray, first: np.ndarray, tables: np.ndarray) -
                 small[smalls], smalls, larges = high, smalls + 1, larges - 1
 
 
+@numba.njit(cache=True, inline="always")
+def _draw(table: np.ndarray, key: np.uint64, words: np.ndarray, entries: np.ndarray) -> None:
+    """Fill `words` with draws from one table, using SplitMix64's words from `key`."""
+    mask, low_bits = np.uint64(len(table) - 1), np.uint64(0xFFFF)
+    # Separate plain loops compile to vector instructions, with no branch to mispredict.
+    for i in range(len(words)):
+        z = key + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        words[i] = z ^ (z >> np.uint64(31))
+    for i in range(len(words)):
+        entries[i] = table[words[i] & mask]
+    for i in range(len(words)):
+        word, entry = words[i], entries[i]
+        words[i] = word & mask if word | low_bits < entry else entry & low_bits
+
+
 @numba.njit(cache=True, nogil=True)
-def _draw(tables: np.ndarray, first: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` of shape (columns, rounds). Column j's words are SplitMix64's from keys[j]."""
-    mask, low_bits = np.uint64(tables.shape[1] - 1), np.uint64(0xFFFF)
-    words = np.empty(out.shape[1], np.uint64)
-    for j in range(out.shape[0]):
-        table, row, key, base = tables[j], out[j], keys[j], np.uint64(first[j])
+def _accumulate(
+    tables: np.ndarray, first: np.ndarray, weights: np.ndarray, keys: np.ndarray, out: np.ndarray
+) -> None:
+    """Add weights[j] times column j's counts to row j of `out`, or to its only row."""
+    words, entries = np.empty(out.shape[1], np.uint64), np.empty(out.shape[1], np.uint64)
+    for j in range(len(tables)):
+        _draw(tables[j], keys[j], words, entries)
+        row, weight, base = out[j % len(out)], weights[j], float(first[j])
         for i in range(len(words)):
-            z = key + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15)
-            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            words[i] = z ^ (z >> np.uint64(31))
-        for i in range(len(words)):
-            slot = words[i] & mask
-            entry = table[slot]
-            row[i] = np.int64(base + (slot if words[i] | low_bits < entry else entry & low_bits))
+            row[i] += weight * (base + np.int32(words[i]))
 
 
 def _width(n: int, p: np.ndarray) -> int:
-    """A power of two that spans all counts but a mass below 1e-16, by Bernstein's inequality."""
-    reach = 12.6 + np.sqrt(12.6**2 + 75.6 * n * (p * (1 - p)).max())
-    return 1 << int(min(n, 2 * reach + 3)).bit_length()
+    """A power of two that spans all counts but a mass below 1e-13 = 2 exp(-30.7)."""
+    bernstein = 30.7 / 3 + np.sqrt((30.7 / 3) ** 2 + 2 * 30.7 * n * (p * (1 - p)).max())
+    hoeffding = np.sqrt(30.7 * n / 2)
+    return 1 << int(min(n, 2 * min(bernstein, hoeffding) + 3)).bit_length()
 
 
 @functools.lru_cache(maxsize=4)
@@ -76,10 +90,30 @@ def _tables(n: int, p_bytes: bytes) -> tuple[np.ndarray, np.ndarray]:
     return tables, first
 
 
+def has_tables(n: int, p: np.ndarray) -> bool:
+    return (width := _width(n, p)) <= 2**16 and width * len(p) <= _MOST_TABLE_CELLS
+
+
+def _fill(
+    n: int, p: np.ndarray, weights: np.ndarray, out: np.ndarray, rng: np.random.Generator
+) -> None:
+    keys = rng.integers(2**64, size=len(p), dtype=np.uint64)
+    _accumulate(*_tables(n, p.tobytes()), weights, keys, out)
+
+
 def binomial_columns(n: int, p: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Floats of shape (size, len(p)), with column j drawn from Binomial(n, p[j])."""
-    if (width := _width(n, p)) > 2**16 or width * len(p) > _MOST_TABLE_CELLS:
+    if not has_tables(n, p):
         return rng.binomial(n, p, (size, len(p))).astype(np.float64)
-    out = np.empty((len(p), size))
-    _draw(*_tables(n, p.tobytes()), rng.integers(2**64, size=len(p), dtype=np.uint64), out)
+    _fill(n, p, np.ones(len(p)), out := np.zeros((len(p), size)), rng)
     return out.T
+
+
+def weighted_binomials(
+    n: int, p: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """As `binomial_columns(...) @ weights`, with no count ever leaving the processor's cache."""
+    out = np.zeros(size)
+    for start in range(0, size, _TILE):
+        _fill(n, p, weights, out[None, start : start + _TILE], rng)
+    return out

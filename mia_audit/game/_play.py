@@ -13,7 +13,7 @@ from mia_audit.game._crafters import Game, RandomDataset, check_game
 from mia_audit.game._guard import check_independent
 from mia_audit.game._rounds import Rounds
 from mia_audit.game._runner import Folder, Runner
-from mia_audit.game._samplers import exact_sampler
+from mia_audit.game._samplers import shortcut_rounds
 from mia_audit.game._scorer import Scorer
 from mia_audit.neighbours._pair import Pair
 from mia_audit.stats._scores import Scores
@@ -78,9 +78,11 @@ def play(
     check_game(game)
     check_callable("score", score)
     rounds = check_rounds(rounds)
-    task = Rounds(mechanism, game, Scorer(score))
-    if shortcut:
-        task = Rounds(exact_sampler(mechanism, game), Pair(0, 1), task.adversary)
+    task = (
+        shortcut_rounds(mechanism, game, score)
+        if shortcut
+        else Rounds(mechanism, game, Scorer(score))
+    )
     size = block_size(rounds, vectorised=task.vectorised)
     with Runner(
         "play",

@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from mia_audit import _checks
+from mia_audit._protocols import Score
 from mia_audit.errors import InputError
 from mia_audit.game._crafters import RandomDataset
+from mia_audit.game._rounds import Rounds
+from mia_audit.game._scorer import Scorer
 from mia_audit.mechanisms._means import (
     GaussianNoise,
     Mean,
@@ -20,7 +23,9 @@ from mia_audit.mechanisms._means import (
     SubsampleRows,
     kept_records,
 )
+from mia_audit.neighbours._pair import Pair
 from mia_audit.populations import Bernoulli, Empirical, Gaussian
+from mia_audit.scores._linear import Covariance, Linear, ScalarProduct
 
 
 class NoSampler(InputError):
@@ -73,13 +78,46 @@ class _Sampler:
                 if bit:
                     used = used & (rng.random((size, width)) < kept / records)
                 records = kept
-        sums = _sums(population, records - bool(bit), size, rng)
+        sums = _sums(population, records - bit, size, rng)
         if bit:
             sums += target if used.all() else np.where(used, target, population.sample(size, rng))
         sums /= records
         if variance.any():
             sums += np.sqrt(variance) * rng.standard_normal(sums.shape)
         return sums
+
+
+@dataclass(frozen=True, eq=False)
+class _ProjectedSampler:
+    """A plain Bernoulli mean times `weights`, as an output of one number."""
+
+    game: RandomDataset
+    weights: np.ndarray
+    is_batched = True
+
+    def __call__(self, bit: int, rng: np.random.Generator, size: int) -> np.ndarray:
+        from mia_audit.game._binomial import weighted_binomials
+
+        records = self.game.n + (bit and self.game.relation == "add-remove")
+        sums = weighted_binomials(records - bit, self.game.population.p, self.weights, size, rng)  # type: ignore[attr-defined]
+        return ((sums + bit * np.sum(self.weights * self.game.target)) / records)[:, None]
+
+
+def shortcut_rounds(mechanism: Any, game: Any, score: Score) -> Rounds:
+    """The same game as Rounds(mechanism, game, Scorer(score)), in O(d) per round."""
+    sampler: Any = exact_sampler(mechanism, game)
+    if (
+        type(game.population) is Bernoulli
+        and not sampler.wrappers
+        and isinstance(score, Linear)
+        and type(score) in (Linear, Covariance, ScalarProduct)
+        and len(score.weights) == game.population.d
+    ):
+        from mia_audit.game._binomial import has_tables
+
+        if has_tables(game.n, game.population.p):
+            sampler, score = _ProjectedSampler(game, score.weights), Linear([1.0], score.offset)
+    return Rounds(sampler, Pair(0, 1), Scorer(score))
 
 
 def exact_sampler(mechanism: Any, game: Any) -> _Sampler:
