@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import functools
 import hashlib
+import inspect
 import random
 import sys
 import sysconfig
@@ -24,8 +25,12 @@ _MOST_NODES = 200_000
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
+def _is_ours(module_name: str | None) -> bool:
+    return (module_name or "").partition(".")[0] == "mia_audit"
+
+
 def _is_users(module_name: str | None) -> bool:
-    if (module_name or "").partition(".")[0] in ("mia_audit", *sys.builtin_module_names):
+    if _is_ours(module_name) or module_name in sys.builtin_module_names:
         return False
     file = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
     installed = file.startswith(_LIBRARY_FOLDERS) or "-packages" in file
@@ -86,8 +91,8 @@ def _is_data(value: Any) -> bool:
     )
 
 
-def _children(value: Any) -> Iterator[tuple[Any, bool]]:
-    """What `value` holds, each with whether it is fixed, that is, cannot change during a run."""
+def _children(value: Any) -> Iterator[tuple[Any, bool | None]]:
+    """What `value` holds, each with whether it stays the same during a run (None: never rely)."""
     if isinstance(value, types.FunctionType):
         yield from _function_children(value)
     elif isinstance(value, type):
@@ -117,26 +122,33 @@ def _children(value: Any) -> Iterator[tuple[Any, bool]]:
         yield type(value), True
         slots = getattr(type(value), "__slots__", ())
         held = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
-        # The package's own objects do not change, but for caches that are not part of them.
-        ours = type(value).__module__.startswith("mia_audit.")
-        for name, item in {**held, **getattr(value, "__dict__", {})}.items():
-            if not (ours and name == "_moments"):
-                yield item, ours
+        held |= getattr(value, "__dict__", {})
+        if not _is_ours(type(value).__module__):
+            yield from ((item, False) for item in held.values())
+            return
+        # Only public attributes are the same in every release; the rest is checked by replay.
+        for name in sorted(held):
+            yield held[name], None if name[0] == "_" or name == "label" else True
 
 
-def walk(root: Any, limit: float = _MOST_NODES) -> Iterator[tuple[Any, bool]]:
-    """Everything reachable from `root`, nearest first, in an order that survives pickling."""
+def walk(root: Any, *, frozen: bool = False) -> Iterator[tuple[Any, bool]]:
+    """Everything reachable from `root`, nearest first, in an order that survives pickling.
+
+    Each comes with whether it is fixed. In a `frozen` root, such as a dataset, containers are too.
+    """
     queue, seen = deque([(root, True)]), dict[int, Any]()
-    while queue and len(seen) < limit:
+    while queue and (frozen or len(seen) < _MOST_NODES):
         value, fixed = queue.popleft()
         if type(value) in _ATOMS:
             yield value, fixed
         elif id(value) not in seen:
             seen[id(value)] = value  # Holding the value keeps its id from being reused.
-            yield value, fixed
-            # Code is fixed wherever it is held.
-            base = fixed or isinstance(value, types.FunctionType | type)
-            queue.extend((child, base and stays) for child, stays in _children(value))
+            mutable = isinstance(value, list | deque | set) or (_is_data(value) and value.ndim > 0)
+            yield value, fixed and (frozen or not mutable)
+            # The user's code is fixed wherever it is held.
+            fixed |= isinstance(value, types.FunctionType | type) and _is_users(value.__module__)
+            for child, stays in _children(value):
+                queue.append((child, fixed and stays is not None and (stays or frozen)))
 
 
 def held_generators(root: Any) -> list[Any]:
@@ -189,29 +201,29 @@ def _token(value: Any) -> Any:
         ]
     if _is_data(value):
         return _data_token(value)
-    if isinstance(value, types.ModuleType | type | types.FunctionType | np.ufunc) or (
-        callable(value) and "__name__" in dir(type(value))
-    ):
-        home = (
-            value.__name__
-            if isinstance(value, types.ModuleType)
-            else getattr(value, "__module__", "")
-        )
-        if isinstance(value, type | types.FunctionType) and _is_users(home):
-            return None  # Its code speaks for it, whatever the file is called.
-        package = sys.modules.get((home or "").partition(".")[0])
-        return home, value.__name__, str(getattr(package, "__version__", ""))
+    if isinstance(value, type | types.FunctionType) and _is_users(value.__module__):
+        return None  # Its code speaks for it, whatever it or its file is called.
+    if isinstance(value, types.ModuleType | type) or inspect.isroutine(value):
+        return getattr(value, "__name__", None)
     if not hasattr(value, "__dict__") and not isinstance(value, dict):
         text = repr(value)
         return None if "0x" in text else text
     return getattr(value, "__name__", None) if callable(value) else None
 
 
-def fingerprint(root: Any, *, whole: bool = False) -> tuple[str, str]:
-    """Digests of what is fixed in `root` (code and constants), and of its changeable state."""
+def _library_version(value: Any) -> str:
+    if not (isinstance(value, types.ModuleType | type) or inspect.isroutine(value)):
+        return ""
+    home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+    package = None if _is_ours(home) else sys.modules.get(str(home).partition(".")[0])
+    return str(getattr(package, "__dict__", {}).get("__version__", ""))
+
+
+def fingerprint(root: Any, *, frozen: bool = False) -> tuple[str, str]:
+    """Digests of what is fixed in `root` (code and constants), and of what may change."""
     fixed_digest, state_digest = hashlib.sha256(), hashlib.sha256()
-    for value, fixed in walk(root, np.inf if whole else _MOST_NODES):
-        mutable = isinstance(value, list | deque | set) or (_is_data(value) and value.ndim)
-        digest = fixed_digest if fixed and not mutable else state_digest
-        digest.update(repr(_token(value)).encode(errors="backslashreplace"))
+    for value, fixed in walk(root, frozen=frozen):
+        token = repr(_token(value)).encode(errors="backslashreplace")
+        (fixed_digest if fixed else state_digest).update(token)
+        state_digest.update(_library_version(value).encode())
     return fixed_digest.hexdigest(), state_digest.hexdigest()

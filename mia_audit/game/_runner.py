@@ -111,11 +111,10 @@ class Runner:
                 if seed is None and (stored := self._store.manifest()):
                     self.seed = int(stored["seed"])
                 prints = {name: fingerprint(value) for name, value in (code or {}).items()}
+                prints |= {name: fingerprint(x, frozen=True) for name, x in (data or {}).items()}
                 plan = {"job": title, "rounds": rounds, **(plan or {})}
                 plan |= {name: fixed for name, (fixed, _) in prints.items()}
-                for name, value in (data or {}).items():
-                    plan[name] = _digest(*fingerprint(value, whole=True))
-                state = _digest(*(state for _, state in prints.values()))
+                state = hashlib.sha256("".join(s for _, s in prints.values()).encode()).hexdigest()
                 self._trusted = self._store.adopt(self.seed, plan, state)
             self._resources = stack.pop_all()
 
@@ -206,10 +205,6 @@ class Runner:
                 self._keep(phases[block.phase], block, outcome)
         except BaseException as error:  # Have joblib stop its workers.
             arrivals.throw(error)
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("".join(parts).encode()).hexdigest()
 
 
 def _same(a: Payload, b: Payload) -> bool:
