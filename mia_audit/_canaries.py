@@ -37,6 +37,8 @@ def rank_canaries(
     ----------
     reference : array or DataFrame of shape (N, d)
         A sample of the population. It may be memory-mapped, or have more columns than rows.
+        A DataFrame's text, dates, missing cells and id columns are handled as docs/tables.md
+        says, and the result's ``attrs["decisions"]`` lists what was done.
     candidates : array or DataFrame, optional
         By default the reference's own rows, each left out of the moments in turn.
     n : int, optional
@@ -156,5 +158,6 @@ def _reasons(
     for terms, places, alone in zip(best, where, exposing, strict=True):
         # A term under a tenth of the largest explains nothing.
         chosen = [alone] if alone >= 0 else places[terms > max(terms[0] / 10, 0)]
-        reasons.append(", ".join(f"column {j}" if names is None else names[j] for j in chosen))
+        named = (f"column {j}" if names is None else names[j] for j in chosen)
+        reasons.append(", ".join(dict.fromkeys(named)))  # A text column has several features.
     return reasons

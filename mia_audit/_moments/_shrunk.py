@@ -13,7 +13,6 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from mia_audit import _checks
 from mia_audit._moments._table import Table, slices
 
 Advance = Callable[[float], None]
@@ -39,17 +38,11 @@ class SampleMoments:
 
     def __init__(self, table: Table, *, diagonal: bool = False) -> None:
         self.table, self.mean = table, table.mean
-        side = table.rows if table.wide else table.width
-        _checks.fits_in_memory(
-            48.0 * side**2,
-            f"The covariance of a {table.rows:,} x {table.width:,} table",
-            "Use a sample of the rows as the reference, or fewer columns.",
-        )
         if table.wide:
             self.product = gram(table, np.ones(table.width))
             fourth = float((np.diag(self.product) ** 2).sum())
         else:
-            self.product, fourth = np.zeros((side, side)), 0.0
+            self.product, fourth = np.zeros((table.width, table.width)), 0.0
             for part in slices(table.rows, table.width):
                 chunk = table.standardise(table.values[part])
                 self.product += chunk.T @ chunk

@@ -53,6 +53,11 @@ class Table:
         self.rows, self.width = values.shape
         if self.rows < 3:
             raise InputError(f"{name} needs at least 3 rows to give a covariance, got {self.rows}.")
+        _checks.fits_in_memory(
+            48.0 * (self.rows if self.wide else self.width) ** 2,
+            f"The covariance of a {self.rows:,} x {self.width:,} table",
+            "Use a sample of the rows as the reference, or fewer columns.",
+        )
         # If all rows but one agree in a column, the median of any three is their value.
         usual = np.sort(values[:3].astype(np.float64), axis=0)[1]
         total, reach = np.zeros(self.width), np.zeros(self.width)

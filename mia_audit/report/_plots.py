@@ -27,23 +27,21 @@ _PANELS = {
 }
 
 
+def _untied(sides: Sides) -> Sides:
+    """Break ties by coins, as an adversary would to reach rates between the curve's corners."""
+    distinct, rng = np.unique(np.r_[sides.inside, sides.outside]), np.random.default_rng(0)
+    ranks = (distinct.searchsorted(side) for side in (sides.inside, sides.outside))
+    return Sides(*(np.sort(rank + rng.random(len(rank))) for rank in ranks))
+
+
 def _draw_roc(ax: Any, sides: Sides, confidence: float, label: str) -> tuple[np.ndarray, Any]:
     """Draw the measured curve on log axes, and return its false-positive rates and colour."""
     fpr = np.geomspace(1 / max(len(sides.outside), 10), 1, 300)
     colour = None
     if len(sides.inside) and len(sides.outside):
-        tpr, low, high = power_band(sides, fpr, 1 - confidence)
-        ties = len(np.unique(tpr)) < 12 and len(sides) > 200
-        if ties:  # A random guess within a tie reaches every point between the corners.
-            thresholds = np.unique(sides.pooled(np.linspace(0, len(sides) - 1, 2000).astype(int)))
-            tp, fp = sides.at_least(thresholds[::-1])
-            x = np.r_[0, fp / len(sides.outside)]
-            tpr = np.interp(fpr, x, np.r_[0, tp / len(sides.inside)])
-            error = 2 * np.sqrt(tpr * (1 - tpr) / len(sides.inside))
-            low, high = tpr - error, tpr + error
+        tpr, low, high = power_band(_untied(sides), fpr, 1 - confidence)
         colour = ax.plot(fpr, tpr, label=label, zorder=3)[0].get_color()
-        if not ties:
-            ax.fill_between(fpr, low, high, color=colour, alpha=0.2, linewidth=0)
+        ax.fill_between(fpr, low, high, color=colour, alpha=0.2, linewidth=0)
     ax.plot(fpr, fpr, ":", color=GREY, linewidth=1)
     ax.set(xscale="log", yscale="log", xlim=(fpr[0], 1), ylim=(fpr[0], 1.15))
     return fpr, colour
@@ -62,7 +60,7 @@ def claim_figure(sides: Sides, claim: Claim | None, confidence: float, title: st
             ax.fill_between(fpr, fpr, most, color=COLOURS[1], alpha=0.1, linewidth=0)
         ax.set(xlabel=f"{x} rate", ylabel=f"{y} rate", title=f"guessing that the target is {guess}")
     if axes[0].get_legend_handles_labels()[0]:
-        axes[0].legend(loc="lower right", frameon=False, fontsize=9)
+        axes[0].legend(loc="lower right", edgecolor="none", fontsize=9)
     figure.suptitle(plain(title, 110))
     return figure
 
