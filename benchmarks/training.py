@@ -1,7 +1,7 @@
 """All on scikit-learn's digits, but for the large ranking, whose data are random.
 
 Federated figures are for one step of 64 clients at the starting weights, with 800 reference
-examples, a population of 797 and 200 candidates. The top, median and last canary each play 1,500
+examples, a population of 797 and 200 candidates. The top, median and last canary each play 1,000
 rounds of the real step. The mean AUCs come from 2,000 rounds per candidate, drawn from the exact
 law of the score.
 
@@ -9,8 +9,9 @@ Watched runs train logistic regression with Opacus at batch 64, noise multiplier
 fault counts as refuted when its own finding, and no other, is reported. Step times are medians
 over alternating stretches of 20 steps, at batch 256, and leave out data loading.
 
-One-run audits train a 64-64-10 network on 700 digits and 300 canaries, for 200 steps. Both
-choices draw from the same 3,000 made-up candidates; the figures are means over 8 seeds.
+One-run audits train a 64-64-10 network with Opacus at noise multiplier 1, on 700 digits and 300
+canaries, for 200 steps. The canaries are chosen from a pool of 3,000 made-up candidates, and are
+set beside random held-out digits and random picks from that pool. Figures are means over 8 seeds.
 """
 
 from __future__ import annotations
@@ -50,7 +51,7 @@ def _mean_auc(step: training.FederatedStep, weights: torch.Tensor) -> float:
 
 def federated() -> Iterator[Figure]:
     reference, population, (inputs, targets) = digits(0, 800), digits(800, 1597), digits(1597)
-    options: dict[str, Any] = {"reference": reference, "rounds": 1500, "seed": 0}
+    options: dict[str, Any] = {"reference": reference, "rounds": 1000, "seed": 0}
     for name, build in _MODELS.items():
         torch.manual_seed(0)
         step = training.FederatedStep(build(), LOSS, batch_size=64)
@@ -128,26 +129,26 @@ def overhead() -> Iterator[Figure]:
         )
 
 
-def _one_run_bound(train: Any, choose: str, seed: int) -> float:
-    torch.manual_seed(seed)
-    claim, model = mia.DP(1.0, 1e-5), bench.mlp(64)
-    result = training.audit_model(
-        train, model, LOSS, digits(0, 700), claim, choose=choose, seed=seed
-    )
-    return result.epsilon_lower
+def _one_run_bound(seeds: int, **options: Any) -> float:
+    bounds, claim = [], mia.DP(1.0, 1e-5)
+    for seed in range(seeds):
+        torch.manual_seed(seed)
+        model, data = bench.mlp(64), digits(0, 700)
+        result = training.audit_model(bench.dp_sgd, model, LOSS, data, claim, seed=seed, **options)
+        bounds.append(result.epsilon_lower)
+    return float(np.mean(bounds))
 
 
 def one_run() -> Iterator[Figure]:
-    chosen, random = (
-        np.mean([_one_run_bound(bench.dp_sgd, choose, seed) for seed in range(8)])
-        for choose in ("mahalanobis", "random")
-    )
-    yield Figure(
-        "One-run epsilon of DP-SGD at noise multiplier 1, chosen and random canaries",
-        f"{chosen:.2f}, {random:.2f}",
-        "at least twice",
-        chosen >= 2 * random,
-    )
+    chosen = _one_run_bound(8)
+    for name, pool in (("random digits", digits(700)), ("random picks from the same pool", None)):
+        random = _one_run_bound(8, choose="random", candidates=pool)
+        yield Figure(
+            f"One-run epsilon with Mahalanobis-chosen canaries, and with {name}",
+            f"{chosen:.2f}, {random:.2f}",
+            "at least twice",
+            chosen > 0 and chosen >= 2 * random,
+        )
 
 
 def _rank_large() -> float:

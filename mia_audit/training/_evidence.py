@@ -132,8 +132,12 @@ class Evidence:
                 "Clipping is skipped, for the whole gradient or for a part: canaries passed at up "
                 f"to {high:.3g} times the claimed clipping norm."
             )
-        size = f"{middle:.3g}" if high < 1.02 * middle else f"up to {high:.3g}"
-        return f"Clipping is too loose: canaries passed at {size} times the claimed clipping norm."
+        # Loosely clipped examples blur single readings, but not their mean.
+        mean = self.summed[self.member].mean()
+        size = f"{mean:.3g} times the claimed clipping norm"
+        if high > 1.02 * middle:
+            size += " on average" if mean > 1 + slack else " on average, and some above it"
+        return f"Clipping is too loose: canaries passed at {size}."
 
     def little_noise(self, level: float) -> str | None:
         """Chi-square tests of the whole run, of each tensor, and of short stretches."""

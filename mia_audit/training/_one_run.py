@@ -114,10 +114,11 @@ def audit_model(
         raise InputError(
             f"{count:,} canaries cannot be chosen from {len(pool[0]):,} candidates. Lower canaries."
         )
-    order = rng.permutation(len(pool[0]))
     reference = _rows(examples, rng.permutation(len(examples[0]))[:_MOST_REFERENCE])
     if choose == "mahalanobis":
         order = np.array(rank_canaries(step, reference, pool, n=1, progress=progress).index)
+    else:
+        order = rng.permutation(len(pool[0]))
     chosen = _rows(pool, order[:count])
     before = _losses("the untrained model", step._model, loss, chosen)
 

@@ -27,7 +27,7 @@ def overshoot(rng: np.random.Generator, size: int) -> np.ndarray:
 
 
 def gather(tensors: Sequence[torch.Tensor], columns: Sequence[torch.Tensor]) -> np.ndarray:
-    parts = [tensor.detach().take(at) for tensor, at in zip(tensors, columns, strict=True)]
+    parts = [tensor.take(at) for tensor, at in zip(tensors, columns, strict=True)]
     return to_numpy(join(parts))
 
 
@@ -123,12 +123,13 @@ class GradientPlanter(Planter):
         super().__init__(params, copies, rng)
         self.rounds, self._sizes = rounds, np.array([p.numel() for p in params])
         self._layout = _Layout.of(self._sizes.tolist(), self.probes, rounds)
-        self._widths = np.bincount(self._layout.tensor).tolist()
+        edges = np.r_[0, np.bincount(self._layout.tensor).cumsum()].tolist()
+        self._parts = list(map(slice, edges, edges[1:]))
         self._originals: list[tuple[Any, Any, torch.Tensor]] = []
 
     def _split(self, values: np.ndarray) -> list[torch.Tensor]:
-        parts = torch.from_numpy(values).split(self._widths, -1)
-        return [part.to(p.device) for part, p in zip(parts, self.params, strict=True)]
+        parts = zip(self._parts, self.params, strict=True)
+        return [torch.as_tensor(values[..., part], device=p.device) for part, p in parts]
 
     def _per_round(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._layout.owner, values, self.rounds)

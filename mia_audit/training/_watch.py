@@ -176,6 +176,7 @@ class Auditor:
             raise InputError("The optimizer has no trainable parameter, so nothing is released.")
         if any(p.is_complex() or not p.numel() for p in self._params):
             raise InputError("watch does not support complex or empty parameters.")
+        self._checked: tuple[str, Any] = "", None  # The last claim, and its Premise.
         self._criterion, self._planter = criterion, self._make_planter(criterion, draw)
         log.copies, log.probes = self._planter.copies, [len(at) for at in self._planter.probes]
         log.names = [f"parameter {i} (shape {list(p.shape)})" for i, p in enumerate(self._params)]
@@ -198,17 +199,23 @@ class Auditor:
     def _claimed(self, name: str) -> Any:
         stated = self._log.options[name]
         value = getattr(self._optimizer, name) if stated is None else stated
-        return value.tolist() if isinstance(value, torch.Tensor) else value
+        return value.tolist() if hasattr(value, "tolist") else value
 
     def _premise(self) -> Premise:
-        multiplier, norm = self._claimed("noise_multiplier"), self._claimed("max_grad_norm")
+        layers = getattr(self._optimizer, "max_grad_norms", None)
+        claimed = [*map(self._claimed, ("noise_multiplier", "max_grad_norm")), layers]
+        if (key := repr(claimed)) != self._checked[0]:
+            self._checked = key, self._check_premise(*claimed)
+        return self._checked[1]
+
+    def _check_premise(self, multiplier: Any, norm: Any, layers: Any) -> Premise:
         if np.ndim(multiplier) == 0 and multiplier == 0:
             raise InputError(
                 "A noise multiplier of 0 claims no privacy. Pass the noise_multiplier that the "
                 "run is said to have."
             )
         multiplier = _checks.number("noise_multiplier", multiplier, above=0)
-        layers = norm if np.ndim(norm) else getattr(self._optimizer, "max_grad_norms", None)
+        layers = norm if np.ndim(norm) else layers
         if layers is None:
             return Premise(multiplier, _checks.number("max_grad_norm", norm, above=0), None)
         layers = _checks.floats("max_grad_norm", layers, ndim=1)

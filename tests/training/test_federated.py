@@ -181,14 +181,14 @@ def test_workers_and_checkpoints_change_nothing(tmp_path):
     alone = leakage(step, candidate(0), rounds=40, checkpoint=tmp_path)
     assert leakage(step, candidate(0), rounds=40, n_jobs=2).scores == alone.scores
     assert leakage(step, candidate(0), rounds=40, checkpoint=tmp_path).scores == alone.scores
+    other = FederatedStep(logistic(), LOSS, **options)
     with pytest.raises(CheckpointError, match="weights"):
-        other = FederatedStep(logistic(), LOSS, **options)
         leakage(other, candidate(0), rounds=40, checkpoint=tmp_path)
 
 
 def test_a_reference_unlike_the_population_is_flagged():
+    unlike = REFERENCE[0] * 0.05, REFERENCE[1]
     with pytest.warns(AuditWarning, match="trust the measurement"):
-        unlike = REFERENCE[0] * 0.05, REFERENCE[1]
         leakage(FederatedStep(logistic(), LOSS), candidate(0), reference=unlike, rounds=100)
 
 

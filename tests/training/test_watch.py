@@ -171,12 +171,12 @@ RARER = {
     "a norm that omits the bias": (
         "clipping",
         lambda: clipping_by(private(), lambda g: weighted(g, (1 / norms(g[:1])).clamp(max=1))),
-        "1.41",
+        "too loose",
     ),
     "each tensor at the whole norm": (
         "clipping",
         lambda: clipping_by(private(), each_tensor_at_the_norm),
-        "1.41",
+        "too loose",
     ),
     "clipping 2% too high": ("clipping", lambda: with_clipping_at(private(), 1.02), "1.02"),
     "per-layer, too little noise": (
