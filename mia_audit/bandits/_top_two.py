@@ -15,9 +15,9 @@ from mia_audit._claims import DP, Claim
 from mia_audit.bandits._policy import CompiledForm, FixedArms, Rng, budget, built_in, generator
 
 # Rows of the state, which has one column per arm.
-_PULLS, _OPEN_SUM, _MEAN, _SIZE, _EPISODES, _LED, _PULLED_AS_LEADER, _PENALTY = range(8)
+_PULLS, _OPEN_SUM, _MEAN, _SIZE, _EPISODES, _LED, _PULLED_AS_LEADER, _PENALTY, _CLEARED = range(9)
 # Entries of the status.
-_NEXT, _LEADER, _ANSWER, _STEPS = range(4)
+_NEXT, _LEADER, _ANSWER, _STEPS, _HELD_BACK = range(5)
 _MOST_EPISODES = 48  # Enough for 2^47 pulls of one arm.
 _ZETA = math.pi**2 / 6
 
@@ -31,14 +31,19 @@ def _gaussian_calibration(y: Any) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _thresholds(n_arms: int, delta: float, epsilon: float, episodic: bool) -> np.ndarray:
-    """The stopping threshold by two arms' episodes so far, less each arm's ln(4 + ln n) term."""
+    """The stopping threshold's term for sampling, and its term for noise.
+
+    Both are indexed by two arms' episodes so far. Each arm's ln(4 + ln n) term is left out.
+    """
     if not episodic:
-        return np.full((1, 1), 2 * _gaussian_calibration(math.log((n_arms - 1) / delta) / 2))
+        sampling = 2 * _gaussian_calibration(math.log((n_arms - 1) / delta) / 2)
+        return np.array([[[sampling]], [[0.0]]])
     sizes = 2.0 ** np.maximum(np.arange(_MOST_EPISODES + 1) - 2, 0)
     k = np.log2(sizes) + 2
     risk = delta / (2 * _ZETA**2 * np.outer(k, k) ** 2)
     noise = 4 / epsilon**2 * np.log(2 * n_arms * _ZETA * k**2 / delta) ** 2 / sizes
-    return 4 * _gaussian_calibration(np.log((n_arms - 1) / risk) / 2) + noise + noise[:, None]
+    sampling = 4 * _gaussian_calibration(np.log((n_arms - 1) / risk) / 2)
+    return np.stack([sampling, noise + noise[:, None]])
 
 
 @njit(cache=True)
@@ -89,13 +94,16 @@ def _observe(
                 leader, largest = a, state[_MEAN, a] + bonus
             if state[_MEAN, a] > state[_MEAN, top]:
                 top = a
-        status[_LEADER], certain = leader, True
+        status[_LEADER], status[_HELD_BACK], certain = leader, -1, True
         for b in range(n_arms):
-            needed = thresholds[int(state[_EPISODES, top]), int(state[_EPISODES, b])]
-            needed += state[_PENALTY, top] + state[_PENALTY, b]
-            if b != top and _evidence(state, top, b, _SIZE) < needed:
+            i, j = int(state[_EPISODES, top]), int(state[_EPISODES, b])
+            spare = _evidence(state, top, b, _SIZE) - thresholds[0, i, j]
+            spare -= state[_PENALTY, top] + state[_PENALTY, b]
+            state[_CLEARED, b] = spare >= thresholds[1, i, j]
+            if b != top and not state[_CLEARED, b]:
                 certain = False
-                break
+                if spare >= 0 and leader == top:
+                    status[_HELD_BACK] = b
         if certain:
             status[_ANSWER] = status[_NEXT] = top
             return
@@ -108,6 +116,10 @@ def _observe(
             evidence = _evidence(state, leader, b, _PULLS)
             if b != leader and evidence < least:
                 status[_NEXT], least = b, evidence
+        # The evidence ignores the noise term, so an arm that only that term holds back would
+        # wait for millions of steps behind arms that need no more pulls.
+        if status[_HELD_BACK] >= 0 and state[_CLEARED, status[_NEXT]]:
+            status[_NEXT] = status[_HELD_BACK]
 
 
 @njit(cache=True)
@@ -132,9 +144,9 @@ def _play_steps(
 class _TopTwo(FixedArms, CompiledForm):
     def _start(self, delta: float, epsilon: float, noise: np.ndarray) -> None:
         self.delta, self._epsilon = _checks.number("delta", delta, above=0, below=1), epsilon
-        self._status = np.array([0, -1, -1, 0], dtype=np.int64)
+        self._status = np.array([0, -1, -1, 0, -1], dtype=np.int64)
         thresholds = _thresholds(self.n_arms, self.delta, epsilon, noise.size > 0)
-        self._kernel = np.zeros((8, self.n_arms)), self._status, noise, thresholds, epsilon
+        self._kernel = np.zeros((9, self.n_arms)), self._status, noise, thresholds, epsilon
 
     @property
     def stopped(self) -> bool:
@@ -176,6 +188,10 @@ class AdaPTT(_TopTwo):
 
     After Azize, Jourdan, Al Marjani and Basu, with their proven stopping threshold. The claim
     covers the actions, the stopping time and the recommendation.
+
+    The choice of arms departs from theirs twice, so that no arm starves. The leader's bonus grows
+    with time. A challenger that the stopping rule has already cleared gives way to an arm that
+    only the threshold's noise term holds back. Neither touches the privacy or the error rate.
 
     Parameters
     ----------

@@ -158,7 +158,9 @@ def test_clipping_is_noted():
     assert "go beyond that" in str(result)
 
 
-@pytest.mark.parametrize(("epsilon", "median"), [(0.1, 4.0e5), (1, 3.8e5), (10, 3.7e5)])
+@pytest.mark.parametrize(
+    ("epsilon", "median"), [(0.01, 1.3e6), (0.1, 4.0e5), (1, 3.8e5), (10, 3.7e5)]
+)
 def test_adap_tt_stops_when_expected(epsilon, median):
     result = bandits.best_arm(
         lambda rng: bandits.AdaPTT(5, epsilon, rng=rng), CLOSE, runs=15, seed=0
@@ -166,6 +168,7 @@ def test_adap_tt_stops_when_expected(epsilon, median):
     assert result.median == pytest.approx(median, rel=0.25)
     assert result.stopping_times.min() > result.lower_bound > 1000
     assert result.error_rate == 0
+    assert result.stopping_times.max() < 3 * median  # No arm starves.
 
 
 def test_the_other_best_arm_policies_stop_when_expected():
