@@ -152,8 +152,8 @@ class Evidence:
         if found:
             # A tensor is named when it stands out from the rest.
             ratio, name = min(found)
-            if ratio > 0.8 * self.noise_ratio and not found[0][1]:
-                ratio, name = found[0]
+            if ratio > (0.95 if found[0][1] else 0.8) * self.noise_ratio:
+                ratio, name = self.noise_ratio, ""
             return f"Too little noise: the gradient{name} has {_times(ratio)} the claimed noise."
         steps, width = self.noise.shape
         for length, margin in _STRETCHES:
@@ -184,6 +184,7 @@ class Evidence:
         rounding = a.shape[1] * max(1e-4, 10 * self._rounding) ** 2
         distance = own + other - 2 * a @ b.T + rounding
         size = np.minimum(own, other)  # Small noise is near other small noise, yet may be fresh.
+        size *= ((np.abs(a) > 1e-4).mean(axis=1) > 0.5)[:, None]  # Nor is absent noise repeated.
         return (distance < floor * np.minimum(size / a.shape[1], 1)) & (distance < size / 4)
 
     def _step_pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

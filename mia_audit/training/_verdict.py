@@ -10,9 +10,10 @@ import numpy as np
 from mia_audit import _checks
 from mia_audit._audit._result import INCONCLUSIVE, VIOLATED, bound_fields
 from mia_audit._audit._witness import Witness, rates
-from mia_audit._claims import DP, GDP
+from mia_audit._claims import DP, GDP, Claim
 from mia_audit._records import versions
 from mia_audit.stats._bounds import Bound, lower_bound
+from mia_audit.stats._counts import box_bound
 from mia_audit.stats._cuts import Sides
 from mia_audit.stats._scores import Scores
 from mia_audit.training._evidence import Evidence, Reading
@@ -28,12 +29,14 @@ _SHARES = {
     "fresh noise": 0.02,
     "sampling": 0.02,
 }
+_HALF_WAY = 0.5
 _ASSUMPTIONS = (
     "The claim is DP-SGD's premise: each step clips every example's gradient and adds fresh, "
     "independent Gaussian noise to every coordinate. The canaries of one step count as "
     "independent rounds under that premise.",
-    "What was tested is the path from the per-example gradients to the base optimizer. Not "
-    "tested: the accountant's arithmetic, whether one person has several examples, layers that "
+    "What was tested is the path from the per-example gradients to the base optimizer. Clipping "
+    "or noise that the loop applies before or after that path is not seen, and gets no credit.",
+    "Not tested: the accountant's arithmetic, whether one person has several examples, layers that "
     "mix examples, the quality of the random generator, and anything else that the loop releases.",
 )
 
@@ -63,12 +66,9 @@ def conclude(log: Log) -> WatchResult:
     level = {test: share * alpha for test, share in _SHARES.items()}
     seen = Evidence(log.readings, log.names, log.probes, log.rounding, level["gain"])
     multipliers = np.array([reading.premise.multiplier for reading in log.readings])
-    claim = GDP(1 / multipliers.min())
+    claim, rounds = GDP(1 / multipliers.min()), len(seen.member)
 
-    # Group privacy: if one example gives mu (or epsilon), k copies give at most k times that.
-    sides = Sides.of(seen.released, seen.member)
-    found = [lower_bound(c, sides, level["mu"], fair=True, seed=log.seed) for c in (claim, DP(0))]
-    mu, epsilon = (Bound(b.value / log.copies, b.ceiling / log.copies) for b in found)
+    mu, epsilon = (_bound(c, seen, log, level["mu"]) for c in (claim, DP(0)))
     findings = _findings(log, seen, level, mu.value > claim.mu)
     if "fresh noise" in findings:  # The rounds are dependent, so they bound nothing.
         mu, epsilon = Bound(0.0, mu.ceiling), Bound(0.0, epsilon.ceiling)
@@ -76,7 +76,7 @@ def conclude(log: Log) -> WatchResult:
     if findings:
         fields["verdict"] = VIOLATED
     notes = list(_notes(log, multipliers))
-    if not findings and seen.clip_ratio < 0.5 * min(1.0, seen.noise_ratio) and len(sides) >= 100:
+    if not findings and seen.clip_ratio < 0.5 * min(1.0, seen.noise_ratio) and rounds >= 100:
         fields["verdict"] = INCONCLUSIVE
         notes.insert(
             0,
@@ -88,13 +88,13 @@ def conclude(log: Log) -> WatchResult:
     witness = Witness(
         f"{group} the batch",
         "the gradient moves over half of the claimed way along the canary",
-        **rates(seen.released > 0.5, seen.member),  # type: ignore[arg-type]
+        **rates(seen.released > _HALF_WAY, seen.member),  # type: ignore[arg-type]
     )
     return WatchResult(
         **fields,
         confidence=float(log.confidence),
         relation="add-remove",
-        rounds=len(sides),
+        rounds=rounds,
         witness=witness,
         scores=Scores._of_game(seen.released, seen.member, seed=log.seed),
         mechanism=log.mechanism,
@@ -111,6 +111,18 @@ def conclude(log: Log) -> WatchResult:
         sample_rate=log.sample_rate and min(1.0, log.sample_rate * log.accumulated),
         _noise_by_step=seen.noise_by_step,
     )
+
+
+def _bound(claim: Claim, seen: Evidence, log: Log, level: float) -> Bound:
+    """The better of the threshold that suits Gaussian noise, and of a search for other ones."""
+    sides = Sides.of(seen.released, seen.member)
+    found = lower_bound(claim, sides, 0.15 * level, fair=True, seed=log.seed)
+    members, others, fixed = len(sides.inside), len(sides.outside), np.zeros(2)
+    if members and others:
+        (tp,), (fp,) = sides.at_least(np.array([_HALF_WAY]))
+        fixed = box_bound(claim, [tp, members], members, [fp, 0], others, 0.85 * level)
+    # Group privacy: if one example gives mu (or epsilon), k copies give at most k times that.
+    return Bound(*(np.maximum([found.value, found.ceiling], fixed) / log.copies).tolist())
 
 
 def _findings(log: Log, seen: Evidence, level: dict[str, float], leaks: bool) -> dict[str, str]:

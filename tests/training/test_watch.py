@@ -130,6 +130,14 @@ def every_tenth_step_bare():
     return with_noise(private(), lambda p: torch.randn_like(p) * (next(calls) // 2 % 10 != 9))
 
 
+def embedding_run():
+    def model():
+        return nn.Sequential(nn.Embedding(500, 2), nn.Flatten(), nn.Linear(128, 10))
+
+    inputs, targets = digits()
+    return private(model, data=((16 * inputs).long(), targets), batch=16)
+
+
 def seeded_each_time(p):
     return torch.randn(p.shape, generator=torch.Generator().manual_seed(1))
 
@@ -149,6 +157,11 @@ RARER = {
         "noise",
         lambda: with_noise(private(), lambda p: torch.randn_like(p) * (p.ndim > 1)),
         "parameter 1",
+    ),
+    "noise only where a sparse gradient is not zero": (
+        "noise",
+        lambda: with_noise(embedding_run(), lambda p: torch.randn_like(p) * (p.summed_grad != 0)),
+        "parameter 0",
     ),
     "no noise in some steps": ("noise", every_tenth_step_bare, "in step 10"),
     "one noise value per tensor": (
