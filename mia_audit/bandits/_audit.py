@@ -113,6 +113,8 @@ def audit_policy(
     chosen_rows = _rows(rows, tables.horizon)
     mechanism = PolicyRuns(maker, tables.features, tables.privacy == "joint")
     most_pairs = next(pairs for least, pairs in _PAIRS_BY_ROUNDS if rounds >= least)
+    if privacy == "interactive":  # Each adversary needs a place.
+        most_pairs = max(most_pairs, 8)
     budget = min(max(rounds // 10, min(rounds // 3, 150)), _MOST_DESIGN_RUNS)
     task = Design(mechanism, tables, claim, chosen_rows, budget, most_pairs, errors)
     options = {"n_arms": tables.n_arms, "horizon": tables.horizon, "privacy": privacy}
@@ -157,6 +159,12 @@ def audit_policy(
             f"No reward changed any action within {tables.horizon:,} steps, so the policy's use of "
             "rewards was not tested and more rounds will not help. Raise horizon until it reaches "
             "the first decision that depends on them.",
+        )
+    elif verdict == NOT_REFUTED and result.scores.scores.min() == result.scores.scores.max():
+        verdict = INCONCLUSIVE
+        notes += (
+            "Rewards do change the actions, but no table was found on which one row does. Give "
+            "the search more rounds, or guide it with rows= and background=.",
         )
     # The policy's output is its actions, so the features are named without the core's wrapping.
     event = re.sub(r"output\['([^']*)'\]", r"\1", result.witness.event)

@@ -87,6 +87,7 @@ class _Designer:
         self.held = held_generators(task.mechanism)
         self.spent, self.responsive, self.binary = 0, False, False
         self.schedules: dict[float, np.ndarray] = {}
+        self.raising: set[Plan] = set()
         self.convincing = _convincing_runs(task.claim)
 
     def run(self, data: Table, draw: int, *, strict: bool = False) -> Trace:
@@ -114,15 +115,15 @@ class _Designer:
             self.binary = self.run(flips, 0, strict=self.task.errors == "raise") is not _RAISED
 
     def at_gap(self, gap: float, draw: int) -> tuple[int, Trace]:
-        """The pulls of the arms that pay less, and the run."""
+        """The pulls of the arms other than 0, and the run."""
         trace = self.run(
             {"rewards": self.tables.background(Plan(0, gap=gap, coins=self.binary))}, draw
         )
         return int(trace.lengths[trace.arms != 0].sum()), trace
 
-    def edge(self, draw: int, halvings: int) -> _Edge | None:
-        """Close in on a gap where the worse arms' pulls jump, always keeping the larger step."""
-        low, high = 0.0, 1.0
+    def edge(self, widest: float, draw: int, halvings: int) -> _Edge | None:
+        """Close in on a gap where those pulls jump, always keeping the larger step."""
+        low, high = 0.0, widest
         below, above = self.at_gap(low, draw), self.at_gap(high, draw)
         if _alike(below[1], above[1]):
             return None
@@ -145,15 +146,23 @@ class _Designer:
         return _Edge((low + high) / 2, (*of_winner.tolist(), *of_loser.tolist(), 0), schedule)
 
     def edges(self) -> list[_Edge]:
-        """The middle one of several edges, then the outer ones, which lie in the noise's tails."""
+        """Each sign's middle edge, then the outer ones, which lie in the noise's tails."""
         halvings = self.tables.horizon.bit_length() + 3
         left = self.task.budget - self.spent
         tries = min(left // (halvings + 2), 1 + left // (4 * halvings))
-        found = [self.edge(draw, halvings) for draw in range(min(tries, _MOST_EDGES))]
-        # A jump at a gap of nearly nothing is one that equal arms already show.
-        edges = [edge for edge in found if edge and edge.gap > 2.0 ** (1 - halvings)]
-        edges.sort(key=lambda edge: edge.gap)
-        return [edges[i] for i in (len(edges) // 2, -1, 0)] if edges else []
+        found: dict[float, list[_Edge]] = {1.0: [], -1.0: []}
+        for draw in range(min(tries, _MOST_EDGES)):
+            # A policy that keeps to arm 0 until another beats it has its edge at a negative gap.
+            for widest in (-1.0, 1.0) if draw % 3 == 2 else (1.0, -1.0):
+                if self.spent + halvings + 2 > self.task.budget:
+                    break
+                if edge := self.edge(widest, draw, halvings):
+                    # A jump at a gap of nearly nothing is one that equal arms already show.
+                    if abs(edge.gap) > 2.0 ** (1 - halvings):
+                        found[widest].append(edge)
+                    break
+        sides = [sorted(side, key=lambda edge: edge.gap) for side in found.values() if side]
+        return [side[len(side) // 2] for side in sides] + [s[i] for s in sides for i in (-1, 0)]
 
     def plans(self, edges: list[_Edge]) -> Iterator[Plan]:
         """Candidates, the most often useful first."""
@@ -188,15 +197,18 @@ class _Designer:
         return [r if r is _RAISED else self.task.mechanism.seen(r, plan.row) for r in runs]
 
     def screen(self, plans: list[Plan]) -> dict[Plan, int]:
-        """0 if the canary always changed the actions, 1 if at times or if untried, 2 if never."""
+        """0 if the canary always changed the actions, 1 if at times, 2 if it was never seen to."""
         changed: dict[Plan, set[bool]] = {plan: set() for plan in plans}
         kept = 2 * self.convincing + 12  # For `decisive`.
         limit = self.task.budget - (kept if 2 * kept <= self.task.budget - self.spent else 0)
         for trial, plan in itertools.product(range(_MOST_TRIALS), plans):
-            if len(changed[plan]) < 2 and self.spent + 2 <= limit:
-                changed[plan].add(not _alike(*self.both(plan, _MOST_EDGES + trial)))
+            if len(changed[plan]) < 2 and plan not in self.raising and self.spent + 2 <= limit:
+                runs = self.both(plan, _MOST_EDGES + trial)
+                changed[plan].add(not _alike(*runs))
+                if self.task.errors == "raise" and any(run is _RAISED for run in runs):
+                    self.raising.add(plan)
         self.responsive |= any(True in seen for seen in changed.values())
-        return {p: 1 - (seen == {True}) + (seen == {False}) for p, seen in changed.items()}
+        return {p: (False in seen) if True in seen else 2 for p, seen in changed.items()}
 
     def decisive(self, plans: list[Plan]) -> list[Plan]:
         """The first plan whose two sides never varied and always differed, cut where they part."""
@@ -229,10 +241,16 @@ class _Designer:
             self.schedules = {edge.gap: edge.schedule for edge in edges}
         plans = list(self.plans(edges))
         grades = self.screen(plans)
-        others = sorted(plans[2:], key=grades.__getitem__)
+        others = sorted((p for p in plans[2:] if p not in self.raising), key=grades.__getitem__)
+        # A plan that raises cannot be measured. One goes along, so that the audit reports it.
+        reported = [plan for plan in plans[2:] if plan in self.raising][:1]
         found = self.decisive([plan for plan in others[:8] if not grades[plan]])
-        # Screening is noisy, so it never displaces the first two, which theory favours.
-        return found or (plans[:2] + others)[: self.task.most_pairs]
+        # Screening is noisy, so it never displaces the first two; nor, if equal arms showed
+        # nothing, the first at an edge.
+        sure = plans[:2]
+        if all(grades[plan] == 2 for plan in sure):
+            sure += [plan for plan in plans if plan.gap][:1]
+        return found or list(dict.fromkeys(sure + others))[: self.task.most_pairs] + reported
 
     def design(self) -> Payload:
         return {

@@ -87,6 +87,17 @@ def test_a_users_policy_from_both_sides():
     assert audit(lambda rng: Commit(0.3, rng), DP(1), horizon=12, rounds=2000).violated
 
 
+def test_a_policy_that_leaves_arm_0_only_for_a_clear_lead():
+    class Loyal(Commit):
+        def select(self):
+            return self.steps % 2 if self.steps < 10 else int(self.sums[1] > self.sums[0] + 3)
+
+    result = audit(lambda rng: Loyal(0.2, rng), DP(1), horizon=12, rounds=1000)
+    assert result.violated
+    rewards = result.witness.pair.without["rewards"]
+    assert rewards[-1, 0] < rewards[-1, 1]
+
+
 def test_wider_bounds_show_who_does_not_clip():
     options = {"horizon": 12, "bounds": (-20, 21), "rounds": 1000}
     assert audit(lambda rng: Commit(1, rng), DP(1), **options).violated
@@ -110,6 +121,18 @@ def test_a_horizon_that_reaches_no_decision_is_inconclusive():
     result = audit(scaled(PRIVATE["DPSE"][0], 0), horizon=100, rounds=500)
     assert result.verdict == "inconclusive"
     assert "Raise horizon" in result.notes[-1]
+
+
+def test_a_canary_that_never_matters_is_inconclusive():
+    result = audit(lambda rng: Commit(0, rng), DP(1), horizon=20, rows=[15], rounds=500)
+    assert result.verdict == "inconclusive"
+    assert "no table was found" in result.notes[-1]
+
+
+def test_tables_that_raise_crowd_out_no_others():
+    make, horizon = PRIVATE["AdaCGOPE"]  # It refuses any change of context.
+    result = audit(scaled(make, 0), n_arms=2, horizon=horizon, privacy="joint", rounds=1000)
+    assert result.violated
 
 
 def test_view_dp_gives_every_arm_the_same_reward():
