@@ -14,8 +14,8 @@ from mia_audit.errors import InputError
 Mechanism = Callable[..., Any]
 Score = Callable[[Any], Any]
 
-# Payload keys: the hidden bits, and the scores of an adversary who gives scores.
-MEMBER, SCORE = "member", "score"
+# Payload keys: the hidden bits, the scores, and the names of exceptions that count as outputs.
+MEMBER, SCORE, RAISED = "member", "score", "raised"
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,8 @@ __all__ = ["Bernoulli", "Empirical", "Gaussian", "Population"]
 class Population:
     """Base class of the built-in laws over records of `d` numbers."""
 
+    mean: np.ndarray
     _moments: Moments
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self._moments.mean
 
     @property
     def d(self) -> int:
@@ -60,6 +57,7 @@ class Bernoulli(Population):
             raise InputError(
                 f"p must lie in [0, 1], got {self.p[bad][0]:g} in column {bad.argmax()}."
             )
+        self.mean = self.p
         self._moments = FactorMoments(self.p, self.p * (1 - self.p), np.empty((len(self.p), 0)))
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -88,16 +86,17 @@ class Gaussian(Population):
     ) -> None:
         centre = _checks.floats("mean", np.atleast_1d(mean), ndim=1).copy()
         d, spread = len(centre), _checks.floats("cov", cov)
+        self.mean, self.cov, self.factors = centre, spread.copy(), None
         self._factors = np.empty((d, 0))
         if spread.ndim == 2:
             if factors is not None:
                 raise InputError("factors go with a diagonal cov; add them to the matrix instead.")
             self._deviation, self._factors = np.zeros(d), _square_root(spread, d)
-            self._moments = DenseMoments(centre, spread.copy())
+            self._moments = DenseMoments(centre, self.cov)
             return
         diagonal = _checks.per_column("cov", spread, d).copy()
         if factors is not None:
-            self._factors = _checks.floats("factors", factors, ndim=2).copy()
+            self.factors = self._factors = _checks.floats("factors", factors, ndim=2).copy()
             if len(self._factors) != d or not diagonal.all():
                 raise InputError(
                     f"factors must have shape ({d}, k) and need a positive cov in every column; "
@@ -139,10 +138,7 @@ class Empirical(Population):
     def __init__(self, table: ArrayLike) -> None:
         self.table = as_matrix("table", table)
         self._table = Table(self.table, "table")
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self._table.mean
+        self.mean = self._table.mean
 
     @cached_property
     def _moments(self) -> SampleMoments:  # type: ignore[override]

@@ -11,7 +11,7 @@ import numpy as np
 
 from mia_audit._audit._setup import Setup
 from mia_audit._payload import Payload, concatenate, length
-from mia_audit._protocols import MEMBER, SCORE, Score
+from mia_audit._protocols import MEMBER, RAISED, SCORE, Score
 from mia_audit.errors import MechanismError
 from mia_audit.game._blocks import Phase
 from mia_audit.game._crafters import Game, RandomDataset, label_of
@@ -127,6 +127,7 @@ class _Pilot:
         contender.parts = [concatenate(contender.parts)]
         payload = dict(contender.parts[0])
         member = payload.pop(MEMBER)
+        payload.pop(RAISED, None)
         judge = functools.partial(
             promise, self.setup.claim, member=member, final_rounds=final_rounds, twins=self.twins
         )

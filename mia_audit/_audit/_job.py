@@ -21,6 +21,9 @@ from mia_audit.game._runner import Folder, Runner
 from mia_audit.neighbours._pair import Pair
 from mia_audit.stats._scores import Scores
 
+# An audit that could read hardly any output has tested nothing.
+_MOST_UNREAD = 0.9
+
 
 def audit(
     mechanism: Mechanism,
@@ -110,7 +113,8 @@ def audit(
         choice = choose(setup, runner)
         found = measure(setup, choice, runner)
     fields = bound_fields(claim, found.bound, found.epsilon)
-    if choice.starved and fields["verdict"] == NOT_REFUTED:
+    blind = max(found.unscored, sum(found.raised.values())) > _MOST_UNREAD * len(found.scores)
+    if (choice.starved or blind) and fields["verdict"] == NOT_REFUTED:
         fields["verdict"] = INCONCLUSIVE
     return AuditResult(
         **fields,
@@ -172,7 +176,7 @@ def _assumptions(setup: Setup, choice: Choice) -> Iterator[str]:
         yield "The attack was learned from the outputs, their low-order float bits included."
     else:
         yield "Low-order floating-point bits were not tested (float_bits=True tests them)."
-    yield "Timing, memory use and other side channels were not tested."
+    yield "Timing, the order of a dict's keys and other side channels were not tested."
 
 
 def _notes(setup: Setup, choice: Choice, found: Measurement) -> Iterator[str]:
@@ -184,12 +188,25 @@ def _notes(setup: Setup, choice: Choice, found: Measurement) -> Iterator[str]:
         )
     if choice.starved:
         yield "The rounds were too few to choose a pair and an attack."
+    if found.raised:
+        yield (
+            f"The mechanism raised {', '.join(found.raised)} in {sum(found.raised.values()):,} of "
+            f"the {len(found.scores):,} final rounds."
+        )
+    elif found.unscored > len(found.scores) / 10:
+        yield (
+            f"{found.unscored:,} of the {len(found.scores):,} final outputs were of a kind that the "
+            "pilot never saw, so their values were not read. Does the mechanism change as it runs?"
+        )
     if found.bound.reversed:
         yield "The score is lower, not higher, with the target, so it was used reversed."
     sides = found.scores[found.member], found.scores[~found.member]
-    if choice.deterministic and all(len(s) >= 10 and s.min() == s.max() for s in sides):
-        what = "output" if setup.score is None else "score"
+    steady = all(len(side) >= 10 and side.min() == side.max() for side in sides)
+    if steady and choice.deterministic and not found.raised:
         yield (
-            f"The {what} never varied on either input, so the mechanism looks deterministic, as "
+            "The output never varied on either input, so the mechanism looks deterministic, as "
             "with a fixed seed or no noise. That is private only if it ignores its data."
+            if setup.score is None
+            else "The score never varied on either input. Either it reads nothing of the output, "
+            "or the mechanism is deterministic, as with a fixed seed or no noise."
         )

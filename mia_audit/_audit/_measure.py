@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from mia_audit._audit._choose import Choice
 from mia_audit._audit._setup import Setup
 from mia_audit._claims import DP, Claim
 from mia_audit._payload import TEXTS
-from mia_audit._protocols import MEMBER, SCORE
+from mia_audit._protocols import MEMBER, RAISED, SCORE
 from mia_audit.game._blocks import Phase
 from mia_audit.game._guard import check_independent
 from mia_audit.game._runner import Runner
@@ -32,13 +33,14 @@ class Measurement:
     bound: Bound  # In the claim's parameter.
     epsilon: Bound
     unscored_event: str | None  # Set when the unscored outputs gave the bound.
+    unscored: int
+    raised: dict[str, int]  # Rounds by the name of the exception, under errors="outcome".
 
 
 def measure(setup: Setup, choice: Choice, runner: Runner) -> Measurement:
     planned = setup.rounds - choice.spent
-    phase = Phase(
-        0, setup.task(choice.game, choice.adversary), planned, setup.block_size, choice.tag
-    )
+    task = setup.task(choice.game, choice.adversary)
+    phase = Phase(0, task, planned, setup.block_size, choice.tag)
     either_way = setup.score is not None
     can_be_unscored = setup.score is None or setup.errors == "outcome"
     spare = setup.alpha * _UNSCORED_SHARE if can_be_unscored else 0.0
@@ -52,16 +54,20 @@ def measure(setup: Setup, choice: Choice, runner: Runner) -> Measurement:
 
     scores, member = np.empty(planned), np.empty(planned, dtype=bool)
     unscored = np.empty(planned, dtype=bool)
-    done, kinds = 0, dict[str, None]()
+    done, kinds, raised = 0, dict[str, None](), Counter[str]()
+    # Outputs of one batch may be dependent, which the guard can see only across a few blocks.
+    earliest = 4 * phase.block_size if task.vectorised else 0
     for payload in runner.payloads(phase):
         part = slice(done, done + len(payload[MEMBER]))
         unscored[part], member[part], done = np.isnan(payload[SCORE]), payload[MEMBER], part.stop
         scores[part] = np.where(unscored[part], neutral, choice.sign * payload[SCORE])
         if len(kinds) < 3 and TEXTS in payload:
             kinds |= dict.fromkeys(payload[TEXTS].tolist())
+        if RAISED in payload:
+            raised.update(filter(None, payload[RAISED].tolist()))
         for test in tests:
             test.add(scores[part], member[part])
-        if tests and tests[0].refuted():
+        if tests and done >= earliest and tests[0].refuted():
             break
     if done < planned:
         scores, member, unscored = scores[:done].copy(), member[:done].copy(), unscored[:done]
@@ -89,4 +95,6 @@ def measure(setup: Setup, choice: Choice, runner: Runner) -> Measurement:
             Bound(max(old.value, new.value), max(old.ceiling, new.value), old.reversed)
             for old, new in zip(bounds, found, strict=True)
         ]
-    return Measurement(scores, member, sign, neutral, bounds[0], bounds[-1], event)
+    return Measurement(
+        scores, member, sign, neutral, bounds[0], bounds[-1], event, int(unscored.sum()), raised
+    )

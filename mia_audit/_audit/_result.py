@@ -125,7 +125,9 @@ class AuditResult(Result):
             INCONCLUSIVE: (
                 f"Inconclusive: {found}",
                 "These rounds were too few to refute the claim, whatever the mechanism does. "
-                "Run more.",
+                "Run more."
+                if self.ceiling <= claimed
+                else "This audit was not a fair test of the claim; the notes say why.",
                 "caution",
             ),
         }[self.verdict]

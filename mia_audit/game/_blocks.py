@@ -55,5 +55,8 @@ class Phase:
 
 
 def block_size(rounds: int, *, vectorised: bool) -> int:
-    """At most 1/64 of a job, so that an interruption loses little and workers stay busy."""
-    return min(-(-rounds // _BLOCKS_PER_JOB), 2**16 if vectorised else 2**10)
+    """About 1/64 of a job, so that an interruption loses little and workers stay busy."""
+    size = -(-rounds // _BLOCKS_PER_JOB)
+    if vectorised:  # Batches must be long enough for the guard to see dependence within them.
+        return min(max(size, min(32, rounds // 12)), 2**16)
+    return min(size, 2**10)

@@ -7,7 +7,7 @@ import numpy as np
 from mia_audit.errors import DependentRoundsError
 
 _MOST_BLOCKS, _MOST_ROUNDS = 128, 512
-_PREFIX = 96
+_QUICK_LOOK = 64
 _LOG_RISK = np.log(1e-15)  # Per pair of blocks, of which there are at most 2^13.
 
 _REPEATS = (
@@ -22,13 +22,23 @@ _STICKS = (
 
 def _repeats(grid: np.ndarray, log_chance: np.ndarray) -> bool:
     """Whether two rows agree wherever both are set, by far more than their values explain."""
-    grid, log_chance = grid[:, :_PREFIX], log_chance[:, :_PREFIX]
+    head = grid[:, :_QUICK_LOOK]
     for row in range(1, len(grid)):
-        both = (grid[:row] >= 0) & (grid[row] >= 0)
-        same = ~(both & (grid[:row] != grid[row])).any(axis=1)
+        clash = (head[:row] != head[row]) & (head[:row] >= 0) & (head[row] >= 0)
+        others = grid[:row][~clash.any(axis=1)]
+        both = (others >= 0) & (grid[row] >= 0)
+        same = ~(both & (others != grid[row])).any(axis=1)
         if same.any() and (both[same] @ log_chance[row]).min() < _LOG_RISK:
             return True
     return False
+
+
+def _all_agree(grid: np.ndarray, log_mode: float) -> bool:
+    """Whether all rows agree in every column. This needs far fewer rounds than one pair does."""
+    valid = grid >= 0
+    if ((grid != grid.max(axis=0)) & valid).any():
+        return False
+    return bool(np.maximum(valid.sum(axis=0) - 1, 0).sum() * log_mode < _LOG_RISK)
 
 
 def _sticks(codes: np.ndarray) -> bool:
@@ -49,11 +59,13 @@ def _sticks(codes: np.ndarray) -> bool:
     return bool(abs(changes - expected.sum()) > 7 * np.sqrt(variance) + 20)
 
 
-def _is_stuck_per_block(codes: np.ndarray, chance_of_mode: float) -> bool:
+def _is_stuck(codes: np.ndarray, log_mode: float) -> bool:
+    """Whether every row changes value at most once, as when each call draws its noise once."""
     valid = codes >= 0
-    if ((codes != codes[:, :1]) & valid).any():
+    if (((codes[:, 1:] != codes[:, :-1]) & valid[:, 1:]).sum(axis=1) > 1).any():
         return False
-    return bool(valid[:, 1:].sum() * np.log(chance_of_mode) < 2 * _LOG_RISK)
+    n = np.maximum(valid.sum(axis=1), 2)
+    return bool(np.minimum(np.log(n) + (n - 2) * log_mode, 0).sum() < _LOG_RISK)
 
 
 def check_independent(scores: np.ndarray, member: np.ndarray, block_size: int) -> None:
@@ -78,11 +90,11 @@ def check_independent(scores: np.ndarray, member: np.ndarray, block_size: int) -
         # A plain mechanism repeats round by round; a batched one within each side.
         order = np.argsort(~side, axis=1, kind="stable")
         packed = np.take_along_axis(codes, order, axis=1)
-        if _repeats(codes, log_chance) or _repeats(
-            packed, np.take_along_axis(log_chance, order, 1)
-        ):
+        grids = (codes, log_chance), (packed, np.take_along_axis(log_chance, order, 1))
+        log_mode = np.log(counts.max() / len(found))
+        if any(_all_agree(grid, log_mode) or _repeats(grid, chance) for grid, chance in grids):
             cause = _REPEATS
-        elif _sticks(packed) or _is_stuck_per_block(packed, counts.max() / len(found)):
+        elif _sticks(packed) or _is_stuck(packed, log_mode):
             cause = cause or _STICKS
     if cause:
         raise DependentRoundsError(

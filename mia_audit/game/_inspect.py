@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import functools
 import hashlib
+import importlib.util
 import inspect
 import random
 import sys
@@ -29,12 +30,30 @@ def _is_ours(module_name: str | None) -> bool:
     return (module_name or "").partition(".")[0] == "mia_audit"
 
 
+def _is_installed(file: str) -> bool:
+    return file.startswith(_LIBRARY_FOLDERS) or "-packages" in file
+
+
 def _is_users(module_name: str | None) -> bool:
     if _is_ours(module_name) or module_name in sys.builtin_module_names:
         return False
     file = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
-    installed = file.startswith(_LIBRARY_FOLDERS) or "-packages" in file
-    return module_name == "__main__" or not installed
+    return module_name == "__main__" or not _is_installed(file)
+
+
+def _imported_inside(code: types.CodeType) -> Iterator[types.ModuleType]:
+    """Import now what the code imports when it runs, if that is the user's own or is torch.
+
+    Torch must be loaded before a block starts, or its generator would not be seeded.
+    """
+    for name in _names(code)[3]:
+        package = name.partition(".")[0]
+        try:
+            origin = getattr(importlib.util.find_spec(package), "origin", None) or ""
+            if package == "torch" or (origin.endswith(".py") and not _is_installed(origin)):
+                yield importlib.import_module(name)
+        except Exception:  # The mechanism's own import will report it.
+            continue
 
 
 def is_generator(value: Any) -> bool:
@@ -52,18 +71,19 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _names(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], frozenset[str]]:
-    """The attributes and modules that the code names, the globals it reads, and what it rebinds."""
+def _names(code: types.CodeType) -> tuple[tuple[str, ...], ...]:
+    """All that the code names, the globals it reads, what it rebinds, and what it imports."""
     steps = [step for inner in _codes(code) for step in dis.get_instructions(inner)]
     return (
         tuple(dict.fromkeys(name for inner in _codes(code) for name in inner.co_names)),
         tuple(dict.fromkeys(s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME"))),
-        frozenset(s.argval for s in steps if s.opname in ("STORE_GLOBAL", "STORE_DEREF")),
+        tuple(s.argval for s in steps if s.opname in ("STORE_GLOBAL", "STORE_DEREF")),
+        tuple(s.argval for s in steps if s.opname == "IMPORT_NAME"),
     )
 
 
 def _function_children(function: types.FunctionType) -> Iterator[tuple[Any, bool]]:
-    names, read, rebound = _names(function.__code__)
+    names, read, rebound, _ = _names(function.__code__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             yield cell.cell_contents, name not in rebound
@@ -75,9 +95,9 @@ def _function_children(function: types.FunctionType) -> Iterator[tuple[Any, bool
     yield function.__code__, True
     yield function.__defaults__, True
     yield tuple((function.__kwdefaults__ or {}).values()), True
-    for name in read:
-        value = function.__globals__.get(name)
-        yield value, name not in rebound
+    used = [function.__globals__.get(name) for name in read]
+    yield from ((value, name not in rebound) for name, value in zip(read, used, strict=True))
+    for value in (*used, *_imported_inside(function.__code__)):
         if isinstance(value, types.ModuleType) and _is_users(value.__name__):
             yield from ((vars(value)[attr], False) for attr in names if attr in vars(value))
 
@@ -152,19 +172,7 @@ def walk(root: Any, *, frozen: bool = False) -> Iterator[tuple[Any, bool]]:
 
 
 def held_generators(root: Any) -> list[Any]:
-    """The generators that `root` holds. Imports torch if its code will, so that it is seeded."""
-    found = []
-    for value, _ in walk(root):
-        if is_generator(value):
-            found.append(value)
-        elif isinstance(value, types.CodeType) and "torch" not in sys.modules:
-            steps = (step for inner in _codes(value) for step in dis.get_instructions(inner))
-            if any(s.opname == "IMPORT_NAME" and s.argval.split(".")[0] == "torch" for s in steps):
-                try:
-                    __import__("torch")
-                except ImportError:  # The mechanism's own import will report it.
-                    continue
-    return found
+    return [value for value, _ in walk(root) if is_generator(value)]
 
 
 def _data_token(value: Any) -> Any:

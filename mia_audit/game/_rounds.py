@@ -12,6 +12,7 @@ import numpy as np
 from mia_audit._payload import Payload, concatenate, select
 from mia_audit._protocols import (
     MEMBER,
+    RAISED,
     Adversary,
     Mechanism,
     Raised,
@@ -20,7 +21,7 @@ from mia_audit._protocols import (
     name_of,
     with_rng,
 )
-from mia_audit.errors import MechanismError
+from mia_audit.errors import DependentRoundsError, MechanismError
 from mia_audit.game._blocks import Block, Role
 from mia_audit.game._crafters import Game, crafter_of, label_of
 from mia_audit.neighbours._pair import Pair
@@ -62,7 +63,7 @@ def _as_stack(outputs: Any, size: int, mechanism: Mechanism) -> Any:
 class Rounds:
     """The task that plays one block of a game.
 
-    With `twins`, the bits alternate and each two rounds get the same `rng` state. Such rounds
+    With `twins`, each two rounds play both sides with the same `rng` state. Such rounds
     are for choosing an attack and must never reach a bound.
     """
 
@@ -85,15 +86,17 @@ class Rounds:
     def __call__(self, block: Block) -> Payload:
         bits = block.rng(Role.BIT).random(block.size) < 0.5
         if self.twins:
-            bits = np.arange(block.size) % 2 == 1
+            bits[1::2] = ~bits[::2]
         if self.vectorised:
             grouped = concatenate(list(self._in_batches(block, bits)))
             place = np.empty(block.size, dtype=np.int64)
             place[np.argsort(bits, kind="stable")] = np.arange(block.size)
             return {MEMBER: bits, **select(grouped, place)}
-        return {MEMBER: bits, **concatenate(list(self._one_by_one(block, bits)))}
+        raised = [""] * block.size
+        payload = {MEMBER: bits, **concatenate(list(self._one_by_one(block, bits, raised)))}
+        return payload if self.errors == "raise" else {**payload, RAISED: np.array(raised)}
 
-    def _one_by_one(self, block: Block, bits: np.ndarray) -> Iterator[Payload]:
+    def _one_by_one(self, block: Block, bits: np.ndarray, raised: list[str]) -> Iterator[Payload]:
         craft = crafter_of(self.game, block.rng(Role.CRAFTER))
         mechanism, rng = self.mechanism, block.rng(Role.MECHANISM)
         batched = is_batched(mechanism)
@@ -101,7 +104,7 @@ class Rounds:
         take, taken, room = self.adversary.take, [], 0
         for i, bit in enumerate(bits.view(np.uint8).tolist()):
             data = craft(bit)
-            if self.twins and not bit:
+            if self.twins and i % 2 == 0:
                 state = rng.bit_generator.state
             elif self.twins:
                 rng.bit_generator.state = state
@@ -110,7 +113,8 @@ class Rounds:
             except _FAILURES as error:
                 if self.errors == "raise":
                     raise self._failure(error, block.start + i, bit, i + 1) from error
-                output = Raised(type(error).__name__)
+                raised[i] = type(error).__name__
+                output = Raised(raised[i])
             else:
                 if batched:
                     stack = _as_stack(output, 1, mechanism)
@@ -135,6 +139,7 @@ class Rounds:
             # A small first call shows how wide the outputs are. Two calls per side also let
             # the guard see a mechanism that draws one noise value for a whole batch.
             room = min(16, (left + 1) // 2)
+            shapes = set()
             while left:
                 size = min(room, left)
                 calls += size
@@ -150,6 +155,13 @@ class Rounds:
                 else:
                     arrays = stack.values() if isinstance(stack, dict) else [stack]
                     cells = sum(array[:1].size for array in arrays)
+                    shapes.add(tuple(array.shape[1:] for array in arrays))
+                    if len(shapes) > 1:
+                        raise DependentRoundsError(
+                            f"{name_of(self.mechanism)} returned different shapes for one input, "
+                            "so an output's shape depends on the rest of its batch. Pad to a "
+                            "fixed width, or return a list of outputs that each have their own."
+                        )
                     yield self.adversary.batch(stack)
                 left, room = left - size, max(1, _CHUNK_CELLS // max(cells, 1))
 

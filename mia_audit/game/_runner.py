@@ -81,7 +81,7 @@ class Runner:
         The job's options, as JSON values. A checkpoint made with other ones is refused.
     code
         The user's callables by name. Their code and constants must match a checkpoint's; if
-        only changeable state differs (a call counter, say), one stored block must replay exactly.
+        only changeable state differs (a counter, say), a sample of blocks must replay exactly.
     data
         Inputs by name, which must match a checkpoint's in full.
     """
@@ -102,6 +102,7 @@ class Runner:
         self.seed = _checks.seed_or_fresh(seed)
         self._workers = _worker_count(n_jobs)
         self._store, self._trusted = None, True
+        self._rounds, self._replayed = rounds, 0
         with contextlib.ExitStack() as stack:
             self._progress = stack.enter_context(Progress(title, rounds, progress))
             if checkpoint is not None:
@@ -154,7 +155,8 @@ class Runner:
     def _is_stored(self, phase: Phase, block: Block) -> bool:
         if self._store is None or (payload := self._store.load(block, phase.tag)) is None:
             return False
-        if not self._trusted:
+        if not self._trusted and self._is_sampled(phase, block):
+            self._replayed += block.size
             again = _player(phase.task)(block)
             if isinstance(again, MechanismError) or not _same(again, payload):
                 raise CheckpointError(
@@ -162,8 +164,13 @@ class Runner:
                     "or score: the code is the same, but it holds other values and a stored block "
                     "does not replay. Restore those values, or name a new folder."
                 )
-            self._trusted = True
         return True
+
+    def _is_sampled(self, phase: Phase, block: Block) -> bool:
+        """Replay the start of the last phase and of each pilot, within a seventh of the job."""
+        if phase.number == 0:
+            return block.start <= min(1000, self._rounds / 25)
+        return block.index == 0 and self._replayed <= self._rounds / 16
 
     def _keep(self, phase: Phase, block: Block, outcome: Outcome) -> tuple[Block, Outcome]:
         if self._store is not None and not isinstance(outcome, MechanismError):

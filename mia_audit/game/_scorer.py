@@ -12,6 +12,10 @@ from mia_audit._protocols import SCORE, Raised, Score, is_batched, name_of
 from mia_audit.errors import InputError, MechanismError, MiaAuditError
 
 
+def _copy(value: Any) -> np.ndarray:
+    return np.array(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
+
+
 class Scorer:
     """A round in which the mechanism raised has no score, and is marked with NaN."""
 
@@ -36,7 +40,7 @@ class Scorer:
         if type(output) is Raised:
             return output
         if self._batched:
-            return np.array(output.detach().cpu() if hasattr(output, "detach") else output)
+            return _copy(output)
         value = self._apply(output)
         if isinstance(value, float):
             return value
@@ -69,7 +73,7 @@ class Scorer:
 
     def _numbers(self, values: Any, size: int) -> np.ndarray:
         try:
-            array = np.array(values.detach().cpu() if hasattr(values, "detach") else values)
+            array = _copy(values)
             if array.size != size or array.dtype.kind in "USc" or values is None:
                 raise TypeError
             array = array.astype(np.float64).reshape(size)

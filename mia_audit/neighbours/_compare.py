@@ -131,7 +131,10 @@ def find_difference(without: Any, with_target: Any) -> tuple[str, str]:
         rows = _differing(a, b, slice(None), slice(None)) if sizes[0] else np.empty(0)
         if len(rows) == 1:
             row = int(rows[0])
-            return "replace", _replacement(_row_name(with_target, row), a, b, row)
+            words = _replacement(_row_name(with_target, row), a, b, row)
+            if len(a) > 1 and not _is_pandas(with_target):  # It could be meant as records.
+                words += f" (the data were read as {len(a)} columns)"
+            return "replace", words
         if not len(rows):
             raise InputError("The two datasets are identical. Neighbours differ in one record.")
         raise InputError(
@@ -153,6 +156,33 @@ def find_difference(without: Any, with_target: Any) -> tuple[str, str]:
         f"The data are not neighbours: they have {sizes[0]:,} and {sizes[1]:,} records, and one "
         f"is not the other plus a single record. {_UNCHECKED}"
     )
+
+
+def in_common_types(a: Any, b: Any) -> tuple[Any, Any]:
+    """The two datasets with each numeric column in a dtype that holds both sides."""
+    if type(a) is not type(b):
+        return a, b
+    if isinstance(a, np.ndarray) or (_is_pandas(a) and a.ndim == 1):
+        plain = all(isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf" for x in (a, b))
+        if plain and a.dtype != b.dtype:
+            common = np.result_type(*(x.dtype for x in (a, b) if x.size))
+            return a.astype(common), b.astype(common)
+    elif _is_pandas(a) and a.columns.equals(b.columns):
+        for j in np.flatnonzero((a.dtypes != b.dtypes).to_numpy()):
+            for side, column in zip(
+                (a, b), in_common_types(a.iloc[:, j], b.iloc[:, j]), strict=True
+            ):
+                side.isetitem(j, column)
+    elif hasattr(a, "detach"):
+        common = (a.reshape(-1)[:0] + b.reshape(-1)[:0]).dtype
+        return a.to(common), b.to(common)
+    elif type(a) is dict and a.keys() == b.keys():
+        for key in a:
+            a[key], b[key] = in_common_types(a[key], b[key])
+    elif type(a) is tuple and len(a) == len(b) > 0:
+        left, right = zip(*map(in_common_types, a, b), strict=True)
+        return left, right
+    return a, b
 
 
 def describe_freely(without: Any, with_target: Any) -> str:

@@ -30,6 +30,11 @@ class Grid:
             )
         if getattr(base, "ndim", 1) == 0 or not len(base):
             raise InputError("base must hold at least one record.")
+        if (
+            isinstance(base, tuple)
+            and len({np.shape(part) for part in base if hasattr(part, "ndim")}) > 1
+        ):
+            raise InputError("base must be one table; join (X, y) into one array or DataFrame.")
         self.rows = len(base)
         self.names, self._columns = self._read()
         self.numeric = [j for j, column in enumerate(self._columns) if self._is_numeric(column)]
@@ -141,7 +146,7 @@ class Grid:
                 new = pd.Index(cells).dropna().unique().difference(dtype.categories)
                 dtype = column.cat.add_categories(new).dtype
             elif dtype.kind in "iu" and not _holds(dtype, cells):
-                dtype = np.float64
+                dtype = np.float64 if isinstance(dtype, np.dtype) else "Float64"
             added = pd.Series([record[j] for record in records], dtype=object).astype(dtype)
             columns.append(pd.concat([column.iloc[kept].astype(dtype), added], ignore_index=True))
         # Rows are renumbered, since an added record has no label of its own.

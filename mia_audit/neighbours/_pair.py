@@ -10,7 +10,7 @@ from mia_audit import _checks
 from mia_audit._claims import RELATIONS
 from mia_audit._records import Record
 from mia_audit.errors import InputError
-from mia_audit.neighbours._compare import describe_freely, find_difference, same
+from mia_audit.neighbours._compare import describe_freely, find_difference, in_common_types, same
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -22,6 +22,7 @@ class Pair(Record):
     without, with_target
         Lists, arrays, tensors or DataFrames with one record per row; a tuple or dict of such
         columns, like ``(X, y)``; or single values. The mechanism gets a fresh copy each round.
+        Numeric dtypes that differ are widened to a common one, lest they give the side away.
     relation : {"replace", "add-remove", "custom"}, optional
         Inferred from the data. "custom" switches the check off, for other kinds of neighbours.
     label : str, optional
@@ -65,6 +66,8 @@ class Pair(Record):
                 f"The data cannot be copied for each round ({error}). Pass plain data, and build "
                 "anything else from it inside the mechanism."
             ) from error
+        if found != "custom":
+            without, with_target = in_common_types(without, with_target)
         self.__dict__.update(without=without, with_target=with_target, relation=found)
         self.__dict__["label"] = words if label is None else str(label)
 

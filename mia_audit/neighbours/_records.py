@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -86,11 +87,12 @@ def _proposals(grid: Grid, limits: dict[int, tuple[float, float]]) -> dict[str, 
 
 
 def of_records(base: Any, *, bounds: Any = None, relation: str) -> list[Pair]:
-    """Pairs that put an extreme or hostile record into `base`, and into tiny datasets.
+    """Pairs that put an extreme or hostile record into `base`.
 
     The records lie at each bound and beyond it, or are zero, huge, NaN, infinite, of a new
-    category, or a copy of the row with the highest Mahalanobis distance. A mechanism whose
-    claim covers only data within the bounds should be given only the pairs that it covers.
+    category, or a copy of the row with the highest Mahalanobis distance. Under "add-remove"
+    they also join tiny datasets, where a private size leaks most. A mechanism whose claim covers
+    only data within the bounds should be given only the pairs that it covers.
 
     Parameters
     ----------
@@ -129,18 +131,13 @@ def of_records(base: Any, *, bounds: Any = None, relation: str) -> list[Pair]:
                 else low
             )
             plans.append((everything[:-1], [old], [words], f"{words} replaces {old}"))
-    ends = (
-        [(low, high), (high, low)] if low in proposals else [(last, words) for words in proposals]
-    )
-    for old, new in ends:
-        for size in (1, 2):
-            if relation == "add-remove":
-                words = f"{new} joins {size} other record(s), each like {old}"
-                plans.append((everything[:0], [old] * size, [old] * size + [new], words))
-            else:
-                words = f"{new} replaces {old}, in a dataset of {size}"
-                plans.append((everything[:0], [old] * size, [old] * (size - 1) + [new], words))
-    if relation == "add-remove":
+    if relation == "add-remove":  # Under "replace" the size is public, and a mechanism may fix it.
+        ends = (
+            [(low, high), (high, low)] if low in proposals else [(last, new) for new in proposals]
+        )
+        for (old, new), size in itertools.product(ends, (1, 2)):
+            words = f"{new} joins {size} other record(s), each like {old}"
+            plans.append((everything[:0], [old] * size, [old] * size + [new], words))
         plans.append((everything[:0], [], [ends[0][1]], f"{ends[0][1]} joins an empty dataset"))
 
     pairs: list[Pair] = []

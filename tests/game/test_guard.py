@@ -73,3 +73,35 @@ def test_a_constant_output_is_not_accused_but_is_named():
     result = mia.audit(lambda x: 3, PAIR, CLAIM, rounds=500, seed=0)
     assert (result.verdict, result.epsilon_lower) == ("not refuted", 0)
     assert "deterministic" in str(result)
+
+
+def test_discrete_noise_restarted_in_each_worker_is_refused():
+    class Counting:
+        calls = 0
+
+        def __call__(self, x):
+            self.calls += 1
+            return x ^ (np.random.default_rng(self.calls).random() < 0.27)
+
+    with pytest.raises(DependentRoundsError, match="copied to workers"):
+        mia.audit(Counting(), PAIR, CLAIM, rounds=2000, seed=0, n_jobs=2)
+
+
+@pytest.mark.parametrize("options", [{"rounds": 500}, {"stop_early": True}], ids=["few", "early"])
+def test_what_a_whole_batch_shares_never_accuses(options):
+    one_draw = mia.batched(lambda x, rng, size: np.full(size, x + rng.laplace()))
+
+    @mia.batched
+    def padded(x, rng, size):
+        lengths = np.abs(x + rng.laplace(size=size)).astype(int) + 1
+        return np.arange(lengths.max()) < lengths[:, None]
+
+    @mia.batched
+    def sometimes_integers(x, rng, size):
+        return np.array([max(0, x + noise - 3) for noise in rng.laplace(size=size)])
+
+    for seed in range(5):
+        for mechanism in one_draw, padded:
+            with pytest.raises(DependentRoundsError):
+                mia.audit(mechanism, PAIR, CLAIM, seed=seed, **options)
+        assert not mia.audit(sometimes_integers, PAIR, CLAIM, seed=seed, **options).violated

@@ -73,3 +73,19 @@ def test_later_changes_to_the_data_do_not_reach_the_pair():
     pair = Pair(data, [0, 1])
     data[0] = 5
     assert pair.without == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        np.array,
+        torch.tensor,
+        pd.Series,
+        lambda x: pd.DataFrame({"a": x}),
+        lambda x: (np.array(x),) * 2,
+    ],
+)
+def test_the_dtype_cannot_give_the_side_away(make):
+    pair = Pair(make([0, 1]), make([0, 1, 0.5]))
+    assert np.asarray(pair.without).dtype == np.asarray(pair.with_target).dtype
+    assert 0.5 in np.asarray(pair.with_target)

@@ -30,6 +30,7 @@ BASES = {
     "images": np.ones((3, 2, 2), dtype=np.uint8),
     "series": FRAME["pay"],
     "frame": FRAME,
+    "frame ending in gaps": FRAME[:2],
 }
 
 
@@ -38,6 +39,8 @@ BASES = {
 def test_pairs_are_neighbours_of_the_users_type(name, relation):
     pairs = of_records(BASES[name], bounds=(0, 10), relation=relation)
     assert len({pair.label for pair in pairs}) == len(pairs) >= 2
+    if relation == "replace":
+        assert {len(pair.without) for pair in pairs} == {len(BASES[name])}
     for pair in pairs:
         a, b = pair.without, pair.with_target
         assert Pair(a, b).relation == relation
