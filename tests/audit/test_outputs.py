@@ -61,6 +61,14 @@ FORMS = {
     "dataclass": lambda bit, noise: Report(noise, bit),
     "series index": lambda bit, noise: pd.Series([noise], index=["ab"[bit]]),
     "frame": lambda bit, noise: pd.DataFrame({"x": [noise], "y": ["ab"[bit]]}),
+    "random keys": lambda bit, noise: {str(noise): bit},
+    "numeric keys": lambda bit, noise: {10 * bit + noise},
+    "series order": lambda bit, noise: pd.Series(noise, index=["ab"[bit], "ba"[bit]]),
+    "index start": lambda bit, noise: pd.Series([noise], index=range(bit, bit + 1)),
+    "categorical": lambda bit, noise: pd.Categorical(["ab"[bit]]),
+    "end of long text": lambda bit, noise: str([noise] * 9 + [bit]),
+    "parity of a huge int": lambda bit, noise: 2 * int(2**70 + noise * 2**60) + bit,
+    "remainder": lambda bit, noise: bit / 2 + round(1000 * noise),
     "reused buffer": _in_one_buffer,
     "spread": lambda bit, noise: noise * (1 + 300 * bit),
 }
@@ -72,7 +80,7 @@ def test_any_output_is_read_and_only_a_leak_is_accused(form):
         def mechanism(x, rng):
             return FORMS[form](x if rng.random() < truthful else 1 - x, rng.normal())
 
-        return mia.audit(mechanism, PAIR, CLAIM, rounds=800, confidence=0.999, seed=0)
+        return mia.audit(mechanism, PAIR, CLAIM, rounds=1200, confidence=0.999, seed=0)
 
     correct = audit(0.73)
     assert correct.verdict == "not refuted"
@@ -239,3 +247,9 @@ def _cyclic():
 def test_unreadable_outputs_are_named(output, message, errors):
     with pytest.raises(MechanismError, match=f"{message}.*score="):
         mia.audit(lambda x: output, PAIR, CLAIM, errors=errors)
+
+
+def test_a_mechanism_that_only_raises_is_inconclusive():
+    result = mia.audit(lambda x: x.sum(), PAIR, CLAIM, errors="outcome", rounds=500, seed=0)
+    assert result.verdict == "inconclusive"
+    assert "raised AttributeError in 400 of the 400" in " ".join(result.notes)

@@ -12,6 +12,7 @@ import datetime
 import enum
 import functools
 import numbers
+import re
 import types
 import uuid
 import zlib
@@ -29,6 +30,7 @@ from mia_audit.errors import MechanismError
 NAN = 1.2345e305
 _LARGEST = 1e300
 _ROOT = "output"
+_NUMBER = re.compile(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?", re.ASCII)
 _MOST_FIELDS, _MOST_TEXTS, _MOST_DEPTH = 20_000, 256, 30
 _MOST_CHARACTERS, _LONG_LIST = 128, 256
 _KINDS = {"b": "a boolean", "i": "an integer", "u": "an integer", "f": "a float"}
@@ -52,8 +54,8 @@ def _floats(values: Any) -> np.ndarray:
     return array
 
 
-def _array_label(array: np.ndarray, shape: tuple[int, ...]) -> str:
-    return f"{_KINDS[array.dtype.kind]} array" + (f" of shape {shape}" if len(shape) > 1 else "")
+def _array_label(kind: str, shape: tuple[int, ...]) -> str:
+    return f"{kind} array" + (f" of shape {shape}" if len(shape) > 1 else "")
 
 
 class _Row:
@@ -83,7 +85,8 @@ class _Row:
             except ValueError:
                 return text, np.nan
             return text, number if number == number else NAN
-        if value is None or isinstance(value, enum.Enum | uuid.UUID | PurePath):
+        named = type(value).__name__ in ("Interval", "Period")
+        if value is None or named or isinstance(value, enum.Enum | uuid.UUID | PurePath):
             return str(value), np.nan
         if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
             return "missing", np.nan
@@ -114,11 +117,9 @@ class _Row:
             if atom[1] == atom[1]:
                 fields[f"number|{path}"] = atom[1]
             if isinstance(value, str | bytes):
-                head = value[:_MOST_CHARACTERS]
-                fields[f"length|{path}"] = len(value)
-                fields[f"numbers|code of {path}"] = (
-                    [*map(ord, head)] if isinstance(head, str) else [*head]
-                )
+                self._add_text(value, path)
+            elif isinstance(value, numbers.Integral) and abs(int(value)) >= 2**53:
+                fields[f"number|{path} mod 2"] = int(value) % 2  # A float would lose it.
         elif isinstance(value, np.ndarray):
             self._add_array(value, path, depth)
         elif hasattr(value, "iloc"):
@@ -126,19 +127,37 @@ class _Row:
         elif isinstance(value, Mapping):
             fields[f"length|{path}"] = len(value)
             self._add_parts("a dict", path, ((f"[{_key(k)}]", v) for k, v in value.items()), depth)
+            self._add_unnamed(value.keys(), value.values(), path)
         elif isinstance(value, Set):
             fields[f"length|{path}"] = len(value)
             parts = sorted((f" has {_key(item)}", True) for item in value)
             self._add_parts("a set", path, parts, depth)
+            self._add_unnamed(value, (), path)
         elif (names := _attributes(value)) is not None:
             named = ((f".{name}", getattr(value, name)) for name in names)
             self._add_parts(f"a {type(value).__name__}", path, named, depth)
         elif isinstance(value, list | tuple | deque | range | bytearray):
             self._add_sequence(value, f"a {type(value).__name__}", path, depth)
-        elif hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
+        elif hasattr(value, "__array__") and (array := np.asarray(value)).ndim:
             self._add(array, path, depth + 1)
         else:
             raise _unreadable(path, f"is of type {type(value).__name__}")
+
+    def _add_text(self, text: str | bytes, path: str) -> None:
+        text = text if isinstance(text, str) else text.decode("latin-1")
+        self.fields[f"length|{path}"] = len(text)
+        self.fields[f"numbers|code of {path}"] = [*map(ord, text[:_MOST_CHARACTERS])]
+        if len(text) > _MOST_CHARACTERS:
+            self.fields[f"numbers|code from the end of {path}"] = [*map(ord, text[:-33:-1])]
+        if (found := _NUMBER.findall(text)) and found != [text]:
+            self.fields[f"numbers|number in {path}"] = [*map(float, found)]
+
+    def _add_unnamed(self, keys: Iterable[Any], values: Iterable[Any], path: str) -> None:
+        """What can be read of a collection whose keys may differ from round to round."""
+        for name, items in (("keys", keys), ("values", values)):
+            found = [self._atom(item)[1] for item in items if type(item) in _NUMBER_TYPES]  # type: ignore[index]
+            if found:
+                self.fields[f"number|sum of the {name} of {path}"] = sum(sorted(found))
 
     def _add_parts(
         self, label: str, path: str, parts: Iterable[tuple[str, Any]], depth: int
@@ -155,25 +174,30 @@ class _Row:
         elif array.dtype.kind == "c":
             self._add_parts("complex", path, ((".real", array.real), (".imag", array.imag)), depth)
         elif array.dtype.kind in _KINDS and not np.ma.is_masked(array):
-            self.fields[f"label|{path}"] = self._code(_array_label(array, array.shape))
+            self.fields[f"label|{path}"] = self._code(
+                _array_label(_KINDS[array.dtype.kind], array.shape)
+            )
             self.fields[f"length|{path}"] = len(array)
             self.fields[f"numbers|{path}"] = _floats(array).ravel()
         else:
             self._add_sequence(array.ravel().tolist(), "an array", path, depth)
 
     def _add_pandas(self, value: Any, path: str, depth: int) -> None:
-        labelled = type(value.index).__name__ != "RangeIndex"
+        index, parts = value.index, []
+        labelled = type(index).__name__ != "RangeIndex" or (index.start, index.step) != (0, 1)
         self.fields[f"length|{path}"] = len(value)
-        if value.ndim == 1 and labelled and value.index.is_unique and len(value) <= _LONG_LIST:
-            parts = [(f"[{_key(key)}]", cell) for key, cell in value.items()]
+        if value.ndim == 2:
+            names = list(value.columns) if value.columns.is_unique else range(value.shape[1])
+            parts += [
+                (f"[{_key(k)}]", v.to_numpy())
+                for k, (_, v) in zip(names, value.items(), strict=True)
+            ]
         else:
-            columns = (
-                [(".values", value)]
-                if value.ndim == 1
-                else [(f"[{_key(k)}]", v) for k, v in value.items()]
-            )
-            parts = [(name, column.to_numpy()) for name, column in columns]
-            parts += [(".index", value.index.to_numpy())] if labelled else []
+            parts.append((".values", value.to_numpy()))
+            if labelled and index.is_unique and len(value) <= _LONG_LIST:
+                parts += [(f"[{_key(key)}]", cell) for key, cell in value.items()]
+        if labelled:  # Its order is part of what is released.
+            parts.append((".index", index.to_numpy()))
         self._add_parts(f"a {type(value).__name__}", path, parts, depth)
 
     def _add_sequence(self, items: Any, label: str, path: str, depth: int) -> None:
@@ -238,7 +262,9 @@ class Encoder:
     """The adversary of the pilot, who only records."""
 
     def take(self, output: Any) -> Any:
-        return output if type(output) in _NUMBER_TYPES else _Row(output)
+        kind = _NUMBER_TYPES.get(type(output))
+        exact = kind in ("f", "b") or (kind is not None and abs(int(output)) < 2**53)
+        return output if exact else _Row(output)
 
     def cells(self, taken: Any) -> int:
         if type(taken) is not _Row:
@@ -273,13 +299,18 @@ class Encoder:
         return {key: array for part in parts for key, array in part.items()} | {TEXTS: texts}
 
     def _stack(self, outputs: np.ndarray, path: str) -> Payload:
-        """The quick way for a stack of plain numbers; empty for anything else."""
+        """The quick way for a stack of plain numbers; empty for anything else.
+
+        The stack's dtype is ignored: it belongs to the whole batch, not to one output.
+        """
         if outputs.dtype.kind not in _KINDS or np.ma.is_masked(outputs) or not outputs.size:
             return {}
         values = _floats(outputs).reshape(len(outputs), -1)
         if outputs.ndim == 1:
-            return self._uniform("number", path, values, _KINDS[outputs.dtype.kind])
-        payload = self._uniform("numbers", path, values, _array_label(outputs, outputs.shape[1:]))
+            return self._uniform("number", path, values, "a number")
+        payload = self._uniform(
+            "numbers", path, values, _array_label("a numeric", outputs.shape[1:])
+        )
         return {**payload, f"length|{path}": np.full((len(values), 1), float(outputs.shape[1]))}
 
     @staticmethod

@@ -77,7 +77,11 @@ class Features:
         self._texts = {label_code(text): text for text in pilot.get(TEXTS, np.empty(0)).tolist()}
         self._parts: dict[str, _Part] = {}
         self.raw = 0
-        for key in sorted(pilot.keys() - {TEXTS}):
+        keys = sorted(pilot.keys() - {TEXTS})
+        rare = {key for key in keys if np.count_nonzero(~np.isnan(pilot[key][:, :1])) <= 2}
+        # When keys keep changing, as with random ids, a new one is no news and says nothing.
+        self._keys_change = len(rare) > max(length(pilot) / 5, 8) and len(rare) < len(keys)
+        for key in (key for key in keys if not (self._keys_change and key in rare)):
             self._parts[key] = self._examine(key, pilot[key])
             self.raw += len(self._parts[key].varying)
         self._active = [part for part in self._parts.values() if len(part.varying)]
@@ -125,8 +129,9 @@ class Features:
         sample = self._raw({key: array[:2000] for key, array in pilot.items()}, 0)[:, leading]
         sample = np.where(is_ordinary(sample), sample, 0)
         whole = (sample == np.round(sample)).all(axis=0)
-        # Integer noise that skips values shows in the parity, however wide it is.
-        self._parity = leading[whole & (np.ptp(sample, axis=0) > 16)][:4]
+        # Noise on a grid leaves the remainder alone, however wide the noise is.
+        gridded = np.array([len(np.unique(column % 1)) <= 8 for column in sample.T], dtype=bool)
+        self._parity = leading[gridded & (np.ptp(sample, axis=0) > 16)][:4]
         self._derived += [f"{self.name(j)} mod 2" for j in self._parity]
         self._bits = leading[~whole] if float_bits else leading[:0]
         for what in ("exponent of the lowest set bit", "count of trailing zero bits"):
@@ -217,7 +222,7 @@ class Features:
                     np.isnan(values), np.isnan(part.seen[-1]), np.isin(values, part.seen)
                 )
                 found(part, part.varying, values, ~known)
-        if len(self._parts) <= 1000:  # With so many keys, new ones are routine.
+        if not self._keys_change:
             for key in sorted(payload.keys() - self._parts.keys() - {TEXTS}):
                 present = ~np.isnan(payload[key]).all(axis=1)
                 words += [f"{shorten(key.partition('|')[2])} is present"] * bool(

@@ -13,12 +13,21 @@ import numpy as np
 from mia_audit._payload import TEXTS, Payload, length
 from mia_audit._protocols import SCORE, Score
 from mia_audit.scores._learned._encoder import Encoder
-from mia_audit.scores._learned._features import Features
+from mia_audit.scores._learned._features import Features, is_ordinary
 from mia_audit.scores._learned._models import Logistic, Scaler, ShiftSum, Trees, evidence
-from mia_audit.scores._learned._simple import Attack, Binned, Known, Single, Table, row_hashes
+from mia_audit.scores._learned._simple import (
+    Attack,
+    Binned,
+    Known,
+    Single,
+    Spread,
+    Table,
+    row_hashes,
+)
 from mia_audit.stats._promise import Promise
 
-_MOST_SINGLES, _MOST_TREE_COLUMNS, _MOST_LOGISTIC_COLUMNS = 24, 48, 300
+_MOST_SINGLES, _MOST_SPREADS, _MOST_TREE_COLUMNS, _MOST_LOGISTIC_COLUMNS = 24, 3, 48, 300
+_MOST_BINNED = 6
 # A more complex attack must beat a simpler one by this many standard errors.
 _MARGIN = 0.4
 
@@ -149,15 +158,20 @@ class Learner:
         for name, score in known.items():
             self._try_known(name, score)
         # These need no fitting, so all rounds judge them, less an allowance for being picked.
-        for j in columns[~features.is_label[columns]]:
-            scores = Single(x, j, 1)(x)
-            for sign in (1, -1):
-                self._consider(sign * scores, functools.partial(Single, x, j, sign), width)
-        self._close_tier()
+        for kind, most in ((Single, _MOST_SINGLES), (Spread, _MOST_SPREADS)):
+            few = columns if len(columns) <= most else whole.columns(most)
+            for j in few[~features.is_label[few]]:
+                if kind is Spread and not is_ordinary(x[:, j]).all():
+                    continue  # Binning says more clearly what gaps mean.
+                scores = kind(x, j, 1)(x)
+                for sign in (1, -1):
+                    self._consider(sign * scores, functools.partial(kind, x, j, sign), width)
+            self._close_tier()
         half = len(x) // 4 * 2  # Even, so that twins stay in one fold.
         if half and member[:half].std() and member[half:].std():
             folds = [_Training(x[p], member[p], features) for p in (slice(half), slice(half, None))]
-            for j in columns:
+            # Binning is the dearest step on a long pilot, where the screening is reliable.
+            for j in columns if len(x) < 50_000 else whole.columns(_MOST_BINNED):
                 self._cross_fit(
                     functools.partial(_Training.binned, column=int(j)), whole, folds, width
                 )

@@ -66,6 +66,21 @@ class Single:
         return words + (", or it is missing or NaN" if covers_gaps else "")
 
 
+class Spread(Single):
+    """A feature's distance from its median, for noise whose scale depends on the data."""
+
+    def __init__(self, x: np.ndarray, column: int, sign: int) -> None:
+        super().__init__(x, column, 1)
+        self._direction = sign
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self._direction * np.abs(super().__call__(x) - self._middle)
+
+    def describe(self, features: Features, threshold: float, above: bool) -> str:
+        name = f"|{features.name(self.reach)} {'+-'[self._middle >= 0]} {abs(self._middle):.6g}|"
+        return comparison(name, self._direction * threshold, above == (self._direction > 0))
+
+
 class Binned:
     """The likelihood ratio of one feature: by value for common values, by range for the rest."""
 
