@@ -195,8 +195,8 @@ def _notes(setup: Setup, choice: Choice, found: Measurement) -> Iterator[str]:
         )
     elif found.unscored > len(found.scores) / 10:
         yield (
-            f"{found.unscored:,} of the {len(found.scores):,} final outputs were of a kind that the "
-            "pilot never saw, so their values were not read. Does the mechanism change as it runs?"
+            f"{found.unscored:,} of the {len(found.scores):,} final outputs were of a kind that "
+            "the pilot never saw, and were not read. Does the mechanism change as it runs?"
         )
     if found.bound.reversed:
         yield "The score is lower, not higher, with the target, so it was used reversed."
