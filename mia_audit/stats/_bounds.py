@@ -17,6 +17,8 @@ from mia_audit.stats._cuts import Sides, all_cuts
 REVERSED_SHARE = 0.05
 # Share of alpha spent on thinning running out of one class.
 _OVERFLOW_SHARE = 0.02
+# A threshold is chosen by its bound at this strict level, which keeps it off thin tails.
+CHOOSING_LEVEL = 1e-5
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ def choosing_share(smaller_class: int) -> float:
     return 0.1 if smaller_class >= 2000 else 0.2
 
 
-def best_threshold(claim: Claim, sides: Sides, alpha: float) -> tuple[float, float]:
+def best_threshold(claim: Claim, sides: Sides) -> tuple[float, float]:
     """The threshold whose Clopper-Pearson bound is highest on these scores, and that bound."""
     cuts = all_cuts(sides, growth=1.15)
     if cuts is None:
@@ -106,7 +108,7 @@ def best_threshold(claim: Claim, sides: Sides, alpha: float) -> tuple[float, flo
     firsts_above = sides.pooled(np.add(*sides.at_most(cuts.bottom)))
     upper = np.unique(np.concatenate([cuts.top, firsts_above]))
     tp, fp = sides.at_least(upper)
-    values = box_bound(claim, tp, len(sides.inside), fp, len(sides.outside), alpha)
+    values = box_bound(claim, tp, len(sides.inside), fp, len(sides.outside), CHOOSING_LEVEL)
     best = int(values.argmax())
     high, low = upper[best], sides.pooled(len(sides) - (tp + fp)[[best]] - 1)[0]
     middle = high / 2 + low / 2 if np.isfinite([low, high]).all() else high
@@ -124,11 +126,11 @@ def _split_bound(
     rest = Sides(both[0][~masks[0]], both[1][~masks[1]])
     if not (len(pilot.inside) and len(pilot.outside)):
         return Bound(0.0, 0.0)
-    threshold, value = best_threshold(claim, pilot, 0.01)
+    threshold, value = best_threshold(claim, pilot)
     backwards = False
     if either_way:
-        other, other_value = best_threshold(claim, pilot.swapped(), 0.01)
-        if backwards := other_value > max(value, 0.0):
+        other, other_value = best_threshold(claim, pilot.swapped())
+        if backwards := other_value > value:
             threshold, rest = other, rest.swapped()
     tp, fp = rest.at_least(np.array([threshold]))
     members, others = len(rest.inside), len(rest.outside)

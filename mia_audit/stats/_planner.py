@@ -9,7 +9,7 @@ from mia_audit import _checks
 from mia_audit._claims import DP, GDP, Claim, check_claim
 from mia_audit.errors import InputError
 from mia_audit.stats._betting import log_wealth, stakes
-from mia_audit.stats._bounds import choosing_share
+from mia_audit.stats._bounds import CHOOSING_LEVEL, choosing_share
 from mia_audit.stats._counts import box_bound
 
 PILOT_SHARE = 0.2
@@ -49,7 +49,9 @@ def _chance(claim: Claim, tpr: np.ndarray, fpr: np.ndarray, rounds: int, alpha: 
             rng.multinomial(pilot, np.diff(rates, prepend=0, append=1), _REPEATS).cumsum(1)[:, :-1]
             for rates in (tpr, fpr)
         ]
-        at = box_bound(claim, seen[0], pilot, seen[1], pilot, 0.01)[:, ::-1].argmax(axis=1)
+        at = box_bound(claim, seen[0], pilot, seen[1], pilot, CHOOSING_LEVEL)[:, ::-1].argmax(
+            axis=1
+        )
         tp, fp = rng.binomial(side, tpr[::-1][at]), rng.binomial(side, fpr[::-1][at])
         return float(np.mean(box_bound(claim, tp, side, fp, side, alpha) > claim._value))
     cells = np.tile(np.diff([tpr, fpr], prepend=0).ravel(), 2) / 2

@@ -1,4 +1,3 @@
-import dataclasses
 import datetime
 import io
 import json
@@ -111,10 +110,8 @@ def test_stored_samples_open_whole(sample, tmp_path):
 
 def test_every_kind_of_result_has_a_sample():
     sampled = {type(mia.load(sample)) for sample in SAMPLES}
-    kinds = [
-        k for k in Record._kinds.values() if issubclass(k, Result) and dataclasses.is_dataclass(k)
-    ]
-    assert set(kinds) <= sampled
+    kinds = [k for k in Record._kinds.values() if issubclass(k, Result) and k.__name__[0] != "_"]
+    assert set(kinds) - {Result} <= sampled
 
 
 def rewritten(folder, change):
