@@ -43,10 +43,9 @@ def _section(name: str) -> tuple[str, bool]:
     all_met = True
     for figure in module.run():
         missed = figure.met is not None and not figure.met
+        measured = figure.measured.replace("|", r"\|")
         all_met &= not missed
-        lines.append(
-            f"| {figure.what} | {figure.measured} | {figure.target}{' (**missed**)' * missed} |"
-        )
+        lines.append(f"| {figure.what} | {measured} | {figure.target}{' (**missed**)' * missed} |")
         print(lines[-1], flush=True)
     return "\n".join(lines) + "\n\n", all_met
 

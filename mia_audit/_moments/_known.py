@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 
 class Moments(Protocol):
@@ -47,7 +47,9 @@ class FactorMoments:
         if self.factors.shape[1]:  # Woodbury's identity
             scaled = precision[:, None] * self.factors
             core = np.eye(self.factors.shape[1]) + self.factors.T @ scaled
-            inner = linalg.cho_solve(linalg.cho_factor(core), (weights @ self.factors).T)
+            inner = scipy.linalg.cho_solve(
+                scipy.linalg.cho_factor(core), (weights @ self.factors).T
+            )
             weights -= (scaled @ inner).T
         return weights
 
@@ -71,7 +73,10 @@ class DenseMoments:
         # The tiny ridge lets a singular C through: its null directions get huge weights,
         # as they should, since a target that leaves the population's span is fully exposed.
         np.fill_diagonal(correlation, 1 + 1e-10)
-        return scale * linalg.cho_solve(linalg.cho_factor(correlation), (scale * vector).T).T
+        return (
+            scale
+            * scipy.linalg.cho_solve(scipy.linalg.cho_factor(correlation), (scale * vector).T).T
+        )
 
     def spread(self, weights: np.ndarray) -> float:
         return max(0.0, float(weights @ self.covariance @ weights))

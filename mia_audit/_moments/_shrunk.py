@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from mia_audit._moments._table import Table, slices
 
@@ -108,33 +108,35 @@ class _Metric:
 
 
 class TallMetric(_Metric):
-    """Works with the Cholesky factor of the d×d covariance."""
+    """Works with factors of the d×d covariance."""
 
     def __init__(self, moments: SampleMoments, noise: np.ndarray, leave_out: bool) -> None:
         super().__init__(moments, noise, leave_out)
-        covariance = self.a * moments.product * self.scale * self.scale[:, None]
-        self._factor = linalg.cho_factor(covariance + np.eye(self.table.width), lower=True)
+        self._sample_part = self.a * moments.product * self.scale * self.scale[:, None]
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
-        return linalg.cho_solve(self._factor, vectors.T, check_finite=False).T
+        factor = scipy.linalg.cho_factor(self._sample_part + np.eye(self.table.width), lower=True)
+        return scipy.linalg.cho_solve(factor, vectors.T, check_finite=False).T
 
     def exposure(self, rows: np.ndarray, advance: Advance) -> Exposure:
         out = Exposure(np.empty(len(rows)), np.empty(len(rows)))
         c = self.table.rows / self.count
+        # Along the principal axes, one matrix product gives both quadratic forms of u = Σ⁻¹y.
+        spread, axes = np.linalg.eigh(self._sample_part)
+        spread = np.maximum(spread, 0)
+        precision = 1 / (1 + spread)
         for part in slices(len(rows), self.table.width):
-            y = self.scaled(rows[part])
-            u = self.solve(y)
-            g = np.einsum("ij,ij->i", y, u)
-            u *= u
-            # uᵀ(a·YᵀY + I)u = g gives uᵀYᵀYu without a second product.
-            scatter = (g - u.sum(axis=1)) / self.a
+            along = self.scaled(rows[part]) @ axes
+            noise = ((along * precision) @ axes.T) ** 2 @ self.noise if self.noise.any() else 0.0
+            along *= along
+            g, scatter = along @ precision, along @ (spread * precision**2 / self.a)  # yᵀu, uᵀYᵀYu
             stretch = 1.0
             if self.leave_out:  # Sherman-Morrison: dropping the row takes c·yyᵀ from YᵀY.
                 scatter -= c * g * g
                 stretch = c / np.maximum(1 - self.a * c * g, 1e-15)
             out.squared_distance[part] = c * g * stretch
-            out.variance[part] = (np.maximum(scatter, 0) / self.count + u @ self.noise) * stretch**2
-            advance(len(y) / len(rows))
+            out.variance[part] = (np.maximum(scatter, 0) / self.count + noise) * stretch**2
+            advance(len(g) / len(rows))
         return out
 
     def contributions(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -157,7 +159,9 @@ class WideMetric(_Metric):
             product = moments.product * (varying[0] ** 2 if len(varying) else 0.0)
         else:
             product = gram(self.table, self.scale)
-        self._factor = linalg.cho_factor(self.a * product + np.eye(self.table.rows), lower=True)
+        self._factor = scipy.linalg.cho_factor(
+            self.a * product + np.eye(self.table.rows), lower=True
+        )
 
     def _parts(self, others: int = 0) -> Iterator[slice]:
         return slices(self.table.width, max(self.table.rows, others), least=2048)
@@ -166,12 +170,12 @@ class WideMetric(_Metric):
     def _residual(self) -> np.ndarray:
         """I minus the hat matrix of ridge regression with an intercept."""
         rows = self.table.rows
-        return linalg.cho_solve(self._factor, np.eye(rows) - 1 / rows)
+        return scipy.linalg.cho_solve(self._factor, np.eye(rows) - 1 / rows)
 
     def _coefficients(self, scaled: Callable[[slice], np.ndarray]) -> np.ndarray:
         """B such that Σ⁻¹v = v - B·Y, for the vectors v whose columns `scaled` gives."""
         cross = sum(self.scaled(self.table.values, c) @ scaled(c).T for c in self._parts())
-        return self.a * linalg.cho_solve(self._factor, cross).T
+        return self.a * scipy.linalg.cho_solve(self._factor, cross).T
 
     def _weights(
         self, scaled: Callable[[slice], np.ndarray], coefficients: np.ndarray

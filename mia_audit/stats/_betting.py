@@ -9,7 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # Its submodules load on first use, which lets workers start sooner.
+from scipy import special
 
 from mia_audit.stats._counts import rate_low
 from mia_audit.stats._cuts import Sides, all_cuts
@@ -69,7 +70,7 @@ def largest_refuted(margin: Callable[[float], float], limit: float = 64.0) -> fl
         if high >= limit:
             return high
         high *= 2
-    return float(optimize.brentq(margin, 0.0, high, xtol=1e-9))
+    return float(scipy.optimize.brentq(margin, 0.0, high, xtol=1e-9))
 
 
 def _binomial(right: np.ndarray, wrong: np.ndarray, alpha: np.ndarray | float) -> float:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from mia_audit import _checks
 from mia_audit._claims import DP, GDP, Claim, check_claim
@@ -22,7 +23,7 @@ def _gaussian_mu(epsilon: float, delta: float) -> float:
         tail = np.exp(epsilon + special.log_ndtr(-epsilon / mu - mu / 2))
         return float(special.ndtr(-epsilon / mu + mu / 2) - tail - delta)
 
-    return float(optimize.brentq(excess, 1e-9, 1e4))
+    return float(scipy.optimize.brentq(excess, 1e-9, 1e4))
 
 
 def _tail_rates(claim: Claim, truth: float) -> tuple[np.ndarray, np.ndarray]:

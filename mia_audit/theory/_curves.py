@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import special
 
 from mia_audit import _checks
 from mia_audit._claims import DP, GDP, Claim, check_claim
@@ -84,7 +85,7 @@ def epsilon(m: float, delta: float = 1e-5, *, subsample: float = 1.0) -> float:
     high = 1.0
     while excess(high) > 0:
         high *= 2
-    return float(optimize.brentq(excess, 0, high, xtol=1e-12))
+    return float(scipy.optimize.brentq(excess, 0, high, xtol=1e-12))
 
 
 def column_sampled_score(m: ArrayLike, subsample: float) -> Any:
