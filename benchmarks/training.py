@@ -16,6 +16,7 @@ set beside random held-out digits and random picks from that pool. Figures are m
 
 from __future__ import annotations
 
+import functools
 import time
 import warnings
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ from torch import nn
 
 import mia_audit as mia
 from benchmarks import _training_digits as bench
-from benchmarks._measure import Figure, in_fresh_process
+from benchmarks._measure import Figure, in_fresh_process, seconds
 from benchmarks._training_digits import LOSS, SIGMA, digits
 from mia_audit import training
 from mia_audit.errors import AuditWarning
@@ -127,6 +128,10 @@ def overhead() -> Iterator[Figure]:
             "at most 2 times",
             after <= 2 * before,
         )
+        if name == "logistic regression":  # The one step that is quicker than loading its batch.
+            loading = seconds(functools.partial(list, run.loader)) / len(run.loader)
+            ratio = (after + loading) / (before + loading)
+            yield Figure("The same, with the time to load each batch added", f"{ratio:.2f} times")
 
 
 def _one_run_bound(seeds: int, **options: Any) -> float:
@@ -161,10 +166,10 @@ def _rank_large() -> float:
 
 
 def large_ranking() -> Iterator[Figure]:
-    seconds, peak = in_fresh_process(_rank_large)
+    taken, peak = in_fresh_process(_rank_large)
     yield Figure(
         "Peak memory, 1,000 candidates against 1,000 references, a million parameters",
-        f"{peak:.2f} GB, in {seconds:.0f} s",
+        f"{peak:.2f} GB, in {taken:.0f} s",
         "under 4 GB",
         peak < 4,
     )

@@ -2,6 +2,8 @@ import functools
 import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -70,6 +72,33 @@ def test_dask_gives_the_identical_result_even_when_a_worker_is_killed(cluster, t
     assert os.path.exists(marker)
     assert os.path.getsize(log) <= 2400
     assert survived == mia.audit(dies_once, PAIR, mia.DP(1), rounds=2000, seed=0)
+
+
+def test_the_command_line_uses_the_scheduler(cluster, tmp_path):
+    code = "import distributed\ndef count(x, rng):\n    distributed.get_worker()  # Raises elsewhere.\n"
+    (tmp_path / "mine.py").write_text(code + "    return x + rng.laplace(scale=0.3)\n")
+    command = [
+        sys.executable,
+        "-m",
+        "mia_audit",
+        "audit",
+        f"{tmp_path / 'mine.py'}:count",
+        "--pair",
+        "0",
+        "1",
+    ]
+    command += [
+        "--epsilon",
+        "1",
+        "--rounds",
+        "500",
+        "--seed",
+        "0",
+        "--scheduler",
+        cluster.scheduler.address,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout[:8]) == (1, "Violated"), done.stderr
 
 
 def _holders():
