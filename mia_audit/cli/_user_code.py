@@ -13,8 +13,6 @@ from mia_audit.errors import InputError
 
 
 def _run(path: Path) -> Any:
-    import cloudpickle
-
     name = f"_mia_audit_user_{path.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
@@ -25,7 +23,6 @@ def _run(path: Path) -> Any:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
         raise InputError(f"{path} failed while loading.\n\n{traceback.format_exc()}") from error
-    cloudpickle.register_pickle_by_value(module)  # Workers cannot import it by that name.
     return module
 
 

@@ -17,6 +17,7 @@ import sysconfig
 import types
 from collections import deque
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from typing import Any
 
 import numpy as np
@@ -173,6 +174,16 @@ def walk(root: Any, *, frozen: bool = False) -> Iterator[tuple[Any, bool]]:
 
 def held_generators(root: Any) -> list[Any]:
     return [value for value, _ in walk(root) if is_generator(value)]
+
+
+def unimportable_modules(root: Any) -> list[types.ModuleType]:
+    """The user's modules behind `root` that a worker could not import by name."""
+    homes = {v.__module__ for v, _ in walk(root) if isinstance(v, type | types.FunctionType)}
+    return [
+        sys.modules[name]
+        for name in homes & sys.modules.keys() - {"__main__"}
+        if _is_users(name) and PathFinder.find_spec(name.partition(".")[0]) is None
+    ]
 
 
 def _data_token(value: Any) -> Any:

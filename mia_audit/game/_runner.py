@@ -19,7 +19,7 @@ from mia_audit._payload import Payload
 from mia_audit._progress import Progress
 from mia_audit.errors import CheckpointError, InputError, MechanismError
 from mia_audit.game._blocks import Block, Phase
-from mia_audit.game._inspect import fingerprint, held_generators
+from mia_audit.game._inspect import fingerprint, held_generators, unimportable_modules
 from mia_audit.game._randomness import block_streams
 
 Outcome = Payload | MechanismError
@@ -40,20 +40,37 @@ def _player(task: Callable[[Block], Payload]) -> Callable[[Block], Outcome]:
     return play
 
 
-def _play_remotely(task: bytes, block: Block) -> tuple[Block, Outcome]:
-    return block, _player(pickle.loads(task))(block)
+def _play_remotely(frozen: bytes, block: Block) -> tuple[Block, Outcome]:
+    try:
+        task = pickle.loads(frozen)
+    except ImportError as error:
+        raise InputError(
+            f"A worker cannot import what the mechanism needs ({error}). Install it on every "
+            "worker, or pass n_jobs=1."
+        ) from error
+    return block, _player(task)(block)
 
 
 def _freeze(task: object) -> bytes:
     import cloudpickle
 
+    by_value = [
+        module
+        for module in unimportable_modules(getattr(task, "user_code", task))
+        if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+    ]
     try:
+        for module in by_value:
+            cloudpickle.register_pickle_by_value(module)
         return bytes(cloudpickle.dumps(task))
     except Exception as error:
         raise InputError(
             f"The mechanism, game or score cannot be sent to workers ({error}). Create open "
             "files, locks and native handles inside the function, or pass n_jobs=1."
         ) from error
+    finally:
+        for module in by_value:
+            cloudpickle.unregister_pickle_by_value(module)
 
 
 def _worker_count(n_jobs: int | None) -> int:

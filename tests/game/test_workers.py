@@ -1,4 +1,5 @@
 import functools
+import importlib.util
 import os
 import random
 import signal
@@ -75,8 +76,12 @@ def test_dask_gives_the_identical_result_even_when_a_worker_is_killed(cluster, t
 
 
 def test_the_command_line_uses_the_scheduler(cluster, tmp_path):
-    code = "import distributed\ndef count(x, rng):\n    distributed.get_worker()  # Raises elsewhere.\n"
-    (tmp_path / "mine.py").write_text(code + "    return x + rng.laplace(scale=0.3)\n")
+    (tmp_path / "mine.py").write_text(
+        "import distributed\n"
+        "def count(x, rng):\n"
+        "    distributed.get_worker()  # Raises anywhere else.\n"
+        "    return x + rng.laplace(scale=0.3)\n"
+    )
     command = [
         sys.executable,
         "-m",
@@ -193,6 +198,15 @@ def test_a_workers_exception_is_the_one_that_a_single_process_meets():
         return str(caught.value).splitlines()[0]
 
     assert first_line(2) == first_line(1)
+
+
+def test_code_loaded_from_a_path_reaches_workers(tmp_path, monkeypatch):
+    (tmp_path / "code.py").write_text("def count(x, rng):\n    return x + rng.laplace()\n")
+    spec = importlib.util.spec_from_file_location("loaded_from_a_path", tmp_path / "code.py")
+    monkeypatch.setitem(sys.modules, spec.name, module := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module)
+    here, there = (mia.play(module.count, PAIR, float, rounds=9, seed=0, n_jobs=n) for n in (1, 2))
+    assert here == there
 
 
 def test_what_cannot_be_sent_is_refused():
