@@ -49,7 +49,7 @@ class Choice:
     starved: bool = False  # Whether the pairs had too few rounds each to be compared.
 
 
-@dataclass
+@dataclass(eq=False)
 class _Contender:
     game: Game
     parts: list[Payload] = field(default_factory=list)
@@ -81,6 +81,11 @@ def _known_scores(setup: Setup, game: Game) -> dict[str, Score]:
         ratio = mechanism.likelihood_ratio(game.without, game.with_target)
         return {} if ratio is None else {"the log likelihood ratio": ratio}
     return {}
+
+
+def _stages(pairs: int) -> int:
+    """How many halvings leave one pair. A single pair still needs one stage, to learn in."""
+    return max(1, (pairs - 1).bit_length())
 
 
 class _Pilot:
@@ -150,7 +155,7 @@ class _Pilot:
     def search(self, budget: int) -> _Contender:
         """Spend at most `budget` more rounds, in stages that each drop the weaker half."""
         end, alive = self.spent + budget, self.survivors(self.contenders)
-        for stages in range(max(1, (len(alive) - 1).bit_length()), 0, -1):
+        for stages in range(_stages(len(alive)), 0, -1):
             each = min((end - self.spent) // stages, _MOST_PILOT_ROUNDS * len(alive) ** 0.5)
             each = int(each // len(alive))
             # A few first rounds show which pairs raise, and how much room an output takes.
@@ -160,7 +165,7 @@ class _Pilot:
             for c in alive:
                 if c.failure is None and c.parts:
                     room = _MOST_PILOT_CELLS // len(alive) * c.rounds // c.cells - c.rounds
-                    orders.append((c, max(0, min(room, each - probe * any(c is f for f in fresh)))))
+                    orders.append((c, max(0, min(room, each - probe * (c in fresh)))))
             self.play(orders)
             alive = self.survivors(alive)
             final_rounds = self.setup.rounds - end
@@ -180,9 +185,9 @@ def choose(setup: Setup, runner: Runner) -> Choice:
         return Choice(setup.games[0], Scorer(setup.score))
     pilot = _Pilot(setup, runner)
     budget = int(setup.rounds * (PILOT_SHARE if pairs == 1 else _SEARCH_SHARE))
-    stages = max(1, (pairs - 1).bit_length())
+    fewest = _FEWEST_PER_PAIR * pairs * _stages(pairs)
     # An audit that may stop early first tries small pilots, in case the fault is plain.
-    trial = 4 * _FEWEST_PER_PAIR * pairs * stages
+    trial = 4 * fewest
     while setup.stop_early and 4 * trial <= budget - pilot.spent:
         winner = pilot.search(trial)
         if winner.promise.refutes(setup.claim):
@@ -190,24 +195,24 @@ def choose(setup: Setup, runner: Runner) -> Choice:
         trial *= 3 if pairs == 1 else 8
     else:
         winner = pilot.search(budget - pilot.spent)
+    adversary: Learned | Scorer
     if winner.learner is not None:
         adversary, sample, tag = winner.learner.adversary()
-    elif setup.score is not None:
-        adversary, sample, tag = Scorer(setup.score), np.empty(0), ""  # type: ignore[assignment]
     else:
-        adversary, sample, tag = Scorer(_no_score), np.empty(0), ""  # type: ignore[assignment]
+        adversary = Scorer(_no_score if setup.score is None else setup.score)
+        sample, tag = np.empty(0), ""
+    raised = (f"{label_of(c.game)} ({c.failure.brief})" for c in pilot.contenders if c.failure)
     return Choice(
         winner.game,
         adversary,
-        winner.sign,
-        winner.promise.focus,
-        sample,
-        f"{[c is winner for c in pilot.contenders].index(True)}x{tag}",
-        pilot.spent,
-        winner.learner is None or winner.learner.deterministic,
-        tuple(f"{label_of(c.game)} ({c.failure.brief})" for c in pilot.contenders if c.failure),
-        not winner.parts
-        or budget < (_FEWEST_PER_PAIR * pairs * stages if pairs > 1 else _PROBE_ROUNDS),
+        sign=winner.sign,
+        focus=winner.promise.focus,
+        sample=sample,
+        tag=f"{pilot.contenders.index(winner)}x{tag}",
+        spent=pilot.spent,
+        deterministic=winner.learner is None or winner.learner.deterministic,
+        raised=tuple(raised),
+        starved=not winner.parts or budget < (fewest if pairs > 1 else _PROBE_ROUNDS),
     )
 
 
