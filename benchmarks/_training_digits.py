@@ -21,6 +21,8 @@ from mia_audit import training
 
 LOSS = nn.CrossEntropyLoss()
 SIGMA = 1.5
+GHOST = {"grad_sample_mode": "ghost"}
+PER_LAYER = {"clipping": "per_layer", "max_grad_norm": [0.8, 0.6]}
 
 
 @functools.cache

@@ -113,7 +113,7 @@ def _step_seconds(run: bench.Run, batches: list[Any]) -> float:
 def overhead() -> Iterator[Figure]:
     cases = {name: (build, {}) for name, build in _MODELS.items()}
     cases["64-512-10 network"] = (lambda: bench.mlp(512), {})
-    cases["CNN, ghost clipping"] = (bench.cnn, {"grad_sample_mode": "ghost"})
+    cases["CNN, ghost clipping"] = (bench.cnn, bench.GHOST)
     for name, (build, options) in cases.items():
         run = bench.private(build, data=digits(0, 1792), batch=256, **options)
         batches, plain, watched = [*run.loader, *run.loader, *run.loader][:20], [], []
