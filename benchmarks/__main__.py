@@ -11,7 +11,7 @@ import re
 import sys
 from pathlib import Path
 
-from mia_audit._records import versions
+from mia_audit._core._version import versions
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 NAMES = [m.name for m in pkgutil.iter_modules([str(Path(__file__).parent)]) if m.name[0] != "_"]

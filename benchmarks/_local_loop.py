@@ -8,7 +8,7 @@ import random
 import numpy as np
 
 from mia_audit.mechanisms import Rappor
-from mia_audit.mechanisms._rappor_decoder import Decoder
+from mia_audit.mechanisms._counting._rappor_decoder import Decoder
 
 _MASK = 2**64 - 1
 

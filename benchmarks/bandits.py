@@ -16,10 +16,10 @@ import warnings
 import numpy as np
 from scipy import stats
 
-from benchmarks._bandit_faults import FAULTS, MABWiserUCB1
 from benchmarks._measure import Figure, seconds
 from mia_audit import DP, ZCDP, bandits
 from mia_audit.errors import AuditWarning
+from specimens.bandit_faults import FAULTS, MABWiserUCB1
 
 TITLE = "Private bandits"
 

@@ -15,15 +15,11 @@ from threadpoolctl import threadpool_limits
 
 import mia_audit as mia
 from benchmarks._measure import Figure, in_fresh_process, seconds
-from benchmarks._noisy_queries import SUITE
-from benchmarks._score_laws import too_often
+from specimens.counts import PAIR, laplace_count
+from specimens.noisy_queries import SUITE
+from specimens.score_laws import too_often
 
 TITLE = "Black-box audits"
-PAIR = mia.Pair([0, 1], [1, 1])
-
-
-def laplace_count(epsilon: float):
-    return lambda data, rng: sum(data) + rng.laplace(scale=1 / epsilon)
 
 
 def _laplace_counts() -> Iterator[Figure]:

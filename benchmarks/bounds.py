@@ -18,7 +18,7 @@ import numpy as np
 import mia_audit as mia
 from benchmarks._measure import Figure, in_fresh_process
 from benchmarks._peers import run_beside
-from benchmarks._score_laws import HARD_CASES, TIGHTNESS, laplace, scores_of, too_often
+from specimens.score_laws import HARD_CASES, TIGHTNESS, laplace, scores_of, too_often
 
 TITLE = "Lower bounds"
 REPEATS = 2000

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import mia_audit as mia
-from benchmarks._interrupted import ROUNDS, interrupt_and_resume, uninterrupted
 from benchmarks._measure import Figure, seconds
+from specimens.interrupted import ROUNDS, interrupt_and_resume, uninterrupted
 
 TITLE = "Long audits"
 PAIR, CLAIM = mia.Pair([0], [1]), mia.DP(1)

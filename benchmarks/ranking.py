@@ -12,30 +12,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import spearmanr
 from sklearn.covariance import LedoitWolf
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import mia_audit as mia
 from benchmarks._measure import Figure, seconds
+from specimens.ranking_game import quality
 
 TITLE = "Ranking canaries"
-
-
-def quality(table: np.ndarray, candidates: int, rounds: int) -> tuple[float, float]:
-    """Rank correlation of the distance with measured AUC, and the predicted AUC's mean error."""
-    held, reference = np.split(np.random.default_rng(0).permutation(table), [candidates])
-    ranking = mia.rank_canaries(reference, held, n=30)
-    population, measured = mia.populations.Empirical(reference), []
-    for row in ranking.index:
-        game = mia.RandomDataset(population, held[row], n=30)
-        score = mia.scores.Covariance(population, held[row], n=30)
-        scores = mia.play(
-            mia.mechanisms.Mean(), game, score, rounds=rounds, seed=row, shortcut=True
-        )
-        measured.append(scores.auc())
-    error = np.abs(ranking["auc"] - measured).mean()
-    return spearmanr(ranking["mahalanobis"], measured).statistic, error
 
 
 def _traced(table: np.ndarray) -> tuple[float, float]:

@@ -18,10 +18,10 @@ import pandas as pd
 
 from benchmarks._measure import Figure, seconds
 from mia_audit import rank_canaries
-from mia_audit._encoding import encode
+from mia_audit._tables.encode import encode
+from mia_audit._tables.read._reader import read_table
+from mia_audit._tables.read._source import MOST_BYTES
 from mia_audit.errors import InputError
-from mia_audit.files._source import MOST_BYTES
-from mia_audit.files._tables import read_table
 
 TITLE = "Tables and the command line"
 

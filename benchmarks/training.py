@@ -27,12 +27,13 @@ import torch
 from torch import nn
 
 import mia_audit as mia
-from benchmarks import _training_digits as bench
 from benchmarks._measure import Figure, in_fresh_process, seconds
-from benchmarks._training_digits import LOSS, SIGMA, digits
 from mia_audit import training
 from mia_audit.errors import AuditWarning
-from mia_audit.training._geometry import Geometry, Updates
+from mia_audit.training._federated._geometry import Geometry, Updates
+from mia_audit.training._federated._step import engine_of
+from specimens import training_digits as bench
+from specimens.training_digits import LOSS, SIGMA, digits
 
 TITLE = "Gradient steps"
 _MODELS = {"logistic regression": bench.logistic, "CNN": bench.cnn}
@@ -70,8 +71,9 @@ def federated() -> Iterator[Figure]:
             "decreasing",
             top > median > last,
         )
-        geometry = Geometry(Updates(step, step._start, reference), 0.0)
-        offsets, weights, _ = geometry.attack(Updates(step, step._start, (inputs, targets)))
+        engine = engine_of(step)
+        geometry = Geometry(Updates(engine, engine.start, reference), 0.0)
+        offsets, weights, _ = geometry.attack(Updates(engine, engine.start, (inputs, targets)))
         attack, baseline = _mean_auc(step, weights), _mean_auc(step, offsets)
         target = ("gap at least 0.2", attack - baseline >= 0.2) if name != "CNN" else ()
         yield Figure(

@@ -10,7 +10,8 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from mia_audit._version import __version__
+from mia_audit._core import _record
+from mia_audit._core._version import __version__
 
 if TYPE_CHECKING:
     from mia_audit import (
@@ -29,34 +30,26 @@ if TYPE_CHECKING:
     from mia_audit._audit._job import audit
     from mia_audit._audit._result import AuditResult
     from mia_audit._audit._witness import Witness
-    from mia_audit._canaries import rank_canaries
-    from mia_audit._claims import DP, GDP, ZCDP
+    from mia_audit._core._claims import DP, GDP, ZCDP
+    from mia_audit._core._protocols import batched
+    from mia_audit._game._crafters import RandomDataset
+    from mia_audit._game._play import play
     from mia_audit._leakage._job import leakage_curves
+    from mia_audit._leakage._ranking import rank_canaries
     from mia_audit._leakage._result import LeakageCurves
-    from mia_audit._protocols import batched
-    from mia_audit.files._results import load
-    from mia_audit.game._crafters import RandomDataset
-    from mia_audit.game._play import play
+    from mia_audit._results._archive import load
     from mia_audit.neighbours._pair import Pair
     from mia_audit.stats._scores import Scores
 
 # Names load on first use, so that importing the package and `--help` stay quick.
-_HOMES = {
-    "AuditResult": "_audit._result",
-    "DP": "_claims",
-    "GDP": "_claims",
-    "LeakageCurves": "_leakage._result",
-    "Pair": "neighbours._pair",
-    "RandomDataset": "game._crafters",
-    "Scores": "stats._scores",
-    "Witness": "_audit._witness",
-    "ZCDP": "_claims",
+_HOMES = _record.HOMES | {
+    "RandomDataset": "_game._crafters",
     "audit": "_audit._job",
-    "batched": "_protocols",
+    "batched": "_core._protocols",
     "leakage_curves": "_leakage._job",
-    "load": "files._results",
-    "play": "game._play",
-    "rank_canaries": "_canaries",
+    "load": "_results._archive",
+    "play": "_game._play",
+    "rank_canaries": "_leakage._ranking",
 }
 
 # `training` is public too, but a star import must work without torch.
@@ -91,7 +84,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    if name in _HOMES:
+    if name in _HOMES and name in __all__:
         value = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
     elif name in __all__ or name == "training":
         value = _import_module(f"{__name__}.{name}")

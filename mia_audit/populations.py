@@ -1,17 +1,15 @@
 """Laws that records are drawn from."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
+from mia_audit._core import _checks
 from mia_audit._moments._known import DenseMoments, FactorMoments, Moments
+from mia_audit._moments._reference import Reference, as_matrix
 from mia_audit._moments._shrunk import SampleMoments
-from mia_audit._moments._table import Table, as_matrix
 from mia_audit.errors import InputError
 
 __all__ = ["Bernoulli", "Empirical", "Gaussian", "Population"]
@@ -34,15 +32,6 @@ class Population:
     def _cumulants(self, weights: np.ndarray) -> tuple[float, float]:
         """Third and fourth cumulants of weightsᵀ record."""
         return 0.0, 0.0
-
-    def _record(self, name: str, value: Any) -> np.ndarray:
-        record = np.atleast_1d(_checks.floats(name, value)).copy()
-        if record.shape != (self.d,):
-            raise InputError(
-                f"{name} must be one record of {self.d} number(s), like the population's, "
-                f"got shape {record.shape}."
-            )
-        return record
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} population of {self.d:,} column(s)>"
@@ -137,7 +126,7 @@ class Empirical(Population):
 
     def __init__(self, table: ArrayLike) -> None:
         self.table = as_matrix("table", table)
-        self._table = Table(self.table, "table")
+        self._table = Reference(self.table, "table")
         self.mean = self._table.mean
 
     @cached_property
@@ -156,7 +145,7 @@ class Empirical(Population):
         return float(np.mean(x**3)), float(np.mean(x**4) - 3 * np.mean(x**2) ** 2)
 
 
-def _as_population(population: Any) -> Population:
+def as_population(population: Any) -> Population:
     """Accept a table wherever a population is asked for."""
     if isinstance(population, Population):
         return population
@@ -166,3 +155,25 @@ def _as_population(population: Any) -> Population:
             f"got {type(population).__name__}."
         )
     return Empirical(population)
+
+
+def record_of(law: Population, name: str, value: Any) -> np.ndarray:
+    record = np.atleast_1d(_checks.floats(name, value)).copy()
+    if record.shape != (law.d,):
+        raise InputError(
+            f"{name} must be one record of {law.d} number(s), like the population's, "
+            f"got shape {record.shape}."
+        )
+    return record
+
+
+def moments_of(law: Population) -> Moments:
+    return law._moments
+
+
+def cumulants_of(law: Population, weights: np.ndarray) -> tuple[float, float]:
+    return law._cumulants(weights)
+
+
+def has_independent_columns(law: Population) -> bool:
+    return type(law) is Bernoulli or (type(law) is Gaussian and not law._factors.size)

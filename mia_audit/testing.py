@@ -1,17 +1,16 @@
 """Audit a mechanism inside a test suite."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from mia_audit._audit._job import audit
-from mia_audit._audit._result import NOT_REFUTED, AuditResult
-from mia_audit._claims import Claim
-from mia_audit._protocols import Mechanism
+from mia_audit._audit._result import AuditResult
+from mia_audit._audit._verdict import NOT_REFUTED
+from mia_audit._core._claims import Claim
+from mia_audit._core._protocols import Mechanism
+from mia_audit._game._crafters import Game
 from mia_audit.errors import AuditWarning
-from mia_audit.game._crafters import Game
 
 __all__ = ["assert_not_violated"]
 

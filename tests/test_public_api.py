@@ -1,8 +1,9 @@
-"""Every public name, signature and flag is a promise. Running this file lists them."""
+"""Every public name, signature and flag is a promise. Running this file pins new ones."""
 
 import dataclasses
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import typer.main
@@ -64,8 +65,41 @@ def public_api():
     yield from _command_lines("mia-audit", typer.main.get_command(app))
 
 
-def test_the_public_surface_is_as_pinned():
-    assert list(public_api()) == PINNED.read_text().splitlines()
+def _parameters(line):
+    """The positional and the keyword-only parameters, each with its default."""
+    inner = line.partition("(")[2].removesuffix(")")
+    parts = re.split(r", (?=[*/]|[A-Za-z_]\w*(?:=|,|$))", inner) if inner else []
+    star = parts.index("*") if "*" in parts else len(parts)
+    return parts[:star], parts[star + 1 :]
+
+
+def _extends(new, old):
+    """Whether a signature only gained optional parameters."""
+    if "(" not in old or not new.startswith(old.partition("(")[0] + "("):
+        return False
+    (positional, keywords), (old_positional, old_keywords) = _parameters(new), _parameters(old)
+    added = {*positional, *keywords} - {*old_positional, *old_keywords}
+    return (
+        positional[: len(old_positional)] == old_positional
+        and set(old_keywords) <= {*positional, *keywords}
+        and all("=" in parameter for parameter in added)
+    )
+
+
+def test_everything_public_is_pinned():
+    assert set(public_api()) - set(PINNED.read_text().splitlines()) == set()
+
+
+def test_everything_pinned_still_works():
+    now = set(public_api())
+    gone = set(PINNED.read_text().splitlines()) - now
+    assert [old for old in gone if not any(_extends(new, old) for new in now)] == []
+
+
+def test_only_optional_parameters_extend_a_signature():
+    assert _extends("f(a, b=(1, 2), *, c=0, d=1)", "f(a, *, c=0)")
+    for new in ("f(a, *, c=1)", "f(b, *, c=0)", "f(a, *, c=0, d)", "f(a)", "g(a, *, c=0)"):
+        assert not _extends(new, "f(a, *, c=0)")
 
 
 def test_the_manual_names_everything_public():
@@ -79,4 +113,9 @@ def test_the_manual_names_everything_public():
 
 
 if __name__ == "__main__":
-    print("\n".join(public_api()))
+    lines, at = PINNED.read_text().splitlines(), 0
+    for line in public_api():
+        if line not in lines:
+            lines.insert(at, line)
+        at = lines.index(line) + 1
+    PINNED.write_text("\n".join(lines) + "\n")

@@ -1,7 +1,5 @@
 """The pilot: search the pairs by successive halving, and pick the attack on the winner."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools
@@ -10,16 +8,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mia_audit._audit._setup import Setup
-from mia_audit._payload import Payload, concatenate, length
-from mia_audit._protocols import MEMBER, RAISED, SCORE, Score
+from mia_audit._core._payload import Payload, concatenate, length
+from mia_audit._core._protocols import MEMBER, RAISED, SCORE, Score
+from mia_audit._game._crafters import Game, RandomDataset, label_of
+from mia_audit._game._rounds import MechanismRaised
+from mia_audit._game._scorer import Scorer
+from mia_audit._run._blocks import Phase
+from mia_audit._run._runner import Runner
 from mia_audit.errors import MechanismError
-from mia_audit.game._blocks import Phase
-from mia_audit.game._crafters import Game, RandomDataset, label_of
-from mia_audit.game._rounds import MechanismRaised
-from mia_audit.game._runner import Runner
-from mia_audit.game._scorer import Scorer
 from mia_audit.neighbours._pair import Pair
 from mia_audit.scores._learned._encoder import Encoder
+from mia_audit.scores._learned._features import Features
 from mia_audit.scores._learned._learn import Learned, Learner
 from mia_audit.scores._linear import Covariance
 from mia_audit.stats._betting import Focus
@@ -141,8 +140,8 @@ class _Pilot:
                 payload,
                 member,
                 judge,
+                features=Features(payload, self.setup.float_bits, self.setup.name_part),
                 known=_known_scores(self.setup, contender.game),
-                float_bits=self.setup.float_bits,
                 thorough=thorough,
             )
             contender.promise = contender.learner.promise

@@ -1,25 +1,26 @@
 """Audit a mechanism's claim."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from mia_audit import _checks
+from mia_audit._audit import _verdict
 from mia_audit._audit._choose import Choice, choose
 from mia_audit._audit._measure import Measurement, measure
-from mia_audit._audit._result import INCONCLUSIVE, NOT_REFUTED, AuditResult, bound_fields
+from mia_audit._audit._result import AuditResult
 from mia_audit._audit._setup import Setup, checked_games
 from mia_audit._audit._witness import Event, Witness, best_events, rates
-from mia_audit._claims import Claim, check_claim
-from mia_audit._protocols import Mechanism, Score, check_callable, check_mechanism, name_of
+from mia_audit._core import _checks
+from mia_audit._core._claims import Claim, check_claim
+from mia_audit._core._protocols import Mechanism, Score, check_callable, check_mechanism, name_of
+from mia_audit._game._crafters import Game, RandomDataset, label_of, stated_relation
+from mia_audit._game._play import check_rounds, identity
+from mia_audit._run._runner import Folder, Runner
 from mia_audit.errors import InputError
-from mia_audit.game._crafters import Game, RandomDataset, label_of, stated_relation
-from mia_audit.game._play import check_rounds, identity
-from mia_audit.game._runner import Folder, Runner
 from mia_audit.neighbours._pair import Pair
-from mia_audit.stats._scores import Scores
+from mia_audit.stats._scores import game_scores
 
 # An audit that could read hardly any output has tested nothing.
 _MOST_UNREAD = 0.9
@@ -87,47 +88,67 @@ def audit(
         check_callable("score", score)
         if float_bits:
             raise InputError("float_bits is for the learned attack; drop it or drop `score`.")
+    _checks.error_level(confidence)
     setup = Setup(
         mechanism,
         checked_games(game, check_claim(claim)),
         claim,
         score,
         check_rounds(rounds),
-        _checks.error_level(confidence),
+        float(confidence),
         bool(float_bits),
         _checks.one_of("errors", errors, ("raise", "outcome")),
         bool(stop_early),
     )
-    options = {"rounds": setup.rounds, "float_bits": setup.float_bits, "errors": errors}
-    options |= {"stop_early": setup.stop_early, "score": None if score is None else name_of(score)}
+    return conclude(
+        play_audit(setup, seed=seed, n_jobs=n_jobs, checkpoint=checkpoint, progress=progress)
+    )
+
+
+@dataclass(frozen=True)
+class Played:
+    """An audit's rounds, before their verdict."""
+
+    setup: Setup
+    choice: Choice
+    found: Measurement
+    seed: int
+
+
+def play_audit(setup: Setup, **run_options: Any) -> Played:
     with Runner(
         "audit",
         setup.rounds,
-        seed=seed,
-        n_jobs=n_jobs,
-        checkpoint=checkpoint,
-        progress=progress,
-        plan={**options, "claim": repr(claim), "confidence": float(confidence)},
-        **identity(mechanism, setup.games, score),
+        plan={**setup.options, "claim": repr(setup.claim), "confidence": setup.confidence},
+        **identity(setup.mechanism, setup.games, setup.score),
+        **run_options,
     ) as runner:
         choice = choose(setup, runner)
-        found = measure(setup, choice, runner)
-    fields = bound_fields(claim, found.bound, found.epsilon)
-    blind = max(found.unscored, sum(found.raised.values())) > _MOST_UNREAD * len(found.scores)
-    if (choice.starved or blind) and fields["verdict"] == NOT_REFUTED:
-        fields["verdict"] = INCONCLUSIVE
+        return Played(setup, choice, measure(setup, choice, runner), runner.seed)
+
+
+def conclude(
+    played: Played, *, doubts: Sequence[str] = (), notes: Sequence[str] = (), **fields: Any
+) -> AuditResult:
+    """A job that builds on `audit` adds its own doubts and notes, and may replace other fields."""
+    setup, choice, found = played.setup, played.choice, played.found
+    own = list(_notes(setup, choice, found))
+    doubts = [*(note for note, doubtful in own if doubtful), *doubts]
+    notes = [*(note for note, _ in own), *notes]
+    defaults: dict[str, Any] = {
+        "rounds": choice.spent + len(found.scores),
+        "assumptions": tuple(_assumptions(setup, choice)),
+        "options": setup.options,
+    }
     return AuditResult(
-        **fields,
-        confidence=float(confidence),
+        **_verdict.decide(setup.claim, found.bound, found.epsilon, doubts=doubts, notes=notes),
+        **defaults | fields,
+        confidence=setup.confidence,
         relation=stated_relation(choice.game) or "custom",
-        rounds=choice.spent + len(found.scores),
         witness=_witness(setup, choice, found),
-        scores=Scores._of_game(found.scores, found.member, seed=runner.seed),
-        mechanism=name_of(mechanism),
-        seed=runner.seed,
-        assumptions=tuple(_assumptions(setup, choice)),
-        notes=tuple(_notes(setup, choice, found)),
-        options=options,
+        scores=game_scores(found.scores, found.member, seed=played.seed),
+        mechanism=name_of(setup.mechanism),
+        seed=played.seed,
     )
 
 
@@ -138,12 +159,10 @@ def _witness(setup: Setup, choice: Choice, found: Measurement) -> Witness:
         words, event = found.unscored_event, Event(np.sign(neutral) * 1e308, neutral > 0)
     elif events := best_events(setup.claim, found.scores, found.member):
         describe = choice.adversary.describe
-        worded = {describe(sign * e.threshold, e.above == (sign > 0)): e for e in events}
+        worded = [(describe(sign * e.threshold, e.above == (sign > 0)), e) for e in events]
         # "is NaN" says more than its complement, "is any other number".
-        words = min(
-            worded, key=lambda text: (text.count(" or ") + text.count("other"), "missing" in text)
-        )
-        event = worded[words]
+        best, event = min(worded, key=lambda pair: (pair[0].alternatives, pair[0].covers_missing))
+        words = best.text
 
     def happened(scores: np.ndarray) -> np.ndarray:
         return np.ones(len(scores), dtype=bool) if event is None else event(scores)
@@ -156,7 +175,7 @@ def _witness(setup: Setup, choice: Choice, found: Measurement) -> Witness:
         words,
         pair=choice.game if isinstance(choice.game, Pair) else None,
         _rerun=(setup.task(choice.game, choice.adversary), happened_in_replay),
-        **rates(happened(found.scores), found.member),  # type: ignore[arg-type]
+        **rates(happened(found.scores), found.member),
     )
 
 
@@ -179,27 +198,32 @@ def _assumptions(setup: Setup, choice: Choice) -> Iterator[str]:
     yield "Timing, the order of a dict's keys and other side channels were not tested."
 
 
-def _notes(setup: Setup, choice: Choice, found: Measurement) -> Iterator[str]:
+def _notes(setup: Setup, choice: Choice, found: Measurement) -> Iterator[tuple[str, bool]]:
+    """Each note, and whether it casts doubt on a pass."""
+    blind = max(found.unscored, sum(found.raised.values())) > _MOST_UNREAD * len(found.scores)
     if choice.raised:
         yield (
             f"The mechanism raised on {len(choice.raised)} of {len(setup.games)} pairs, which were "
             f"left out: {'; '.join(choice.raised)}. An exception on one neighbour only is itself "
-            "a leak; errors='outcome' audits it."
+            "a leak; errors='outcome' audits it.",
+            False,
         )
     if choice.starved:
-        yield "The rounds were too few to choose a pair and an attack."
+        yield "The rounds were too few to choose a pair and an attack.", True
     if found.raised:
         yield (
             f"The mechanism raised {', '.join(found.raised)} in {sum(found.raised.values()):,} of "
-            f"the {len(found.scores):,} final rounds."
+            f"the {len(found.scores):,} final rounds.",
+            blind,
         )
     elif found.unscored > len(found.scores) / 10:
         yield (
             f"{found.unscored:,} of the {len(found.scores):,} final outputs were of a kind that "
-            "the pilot never saw, and were not read. Does the mechanism change as it runs?"
+            "the pilot never saw, and were not read. Does the mechanism change as it runs?",
+            blind,
         )
     if found.bound.reversed:
-        yield "The score is lower, not higher, with the target, so it was used reversed."
+        yield "The score is lower, not higher, with the target, so it was used reversed.", False
     sides = found.scores[found.member], found.scores[~found.member]
     steady = all(len(side) >= 10 and side.min() == side.max() for side in sides)
     if steady and choice.deterministic and not found.raised:
@@ -208,5 +232,6 @@ def _notes(setup: Setup, choice: Choice, found: Measurement) -> Iterator[str]:
             "with a fixed seed or no noise. That is private only if it ignores its data."
             if setup.score is None
             else "The score never varied on either input. Either it reads nothing of the output, "
-            "or the mechanism is deterministic, as with a fixed seed or no noise."
+            "or the mechanism is deterministic, as with a fixed seed or no noise.",
+            False,
         )

@@ -1,7 +1,5 @@
 """The final rounds, and the bound that they give."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 
@@ -9,12 +7,12 @@ import numpy as np
 
 from mia_audit._audit._choose import Choice
 from mia_audit._audit._setup import Setup
-from mia_audit._claims import DP, Claim
-from mia_audit._payload import TEXTS
-from mia_audit._protocols import MEMBER, RAISED, SCORE
-from mia_audit.game._blocks import Phase
-from mia_audit.game._guard import check_independent
-from mia_audit.game._runner import Runner
+from mia_audit._core._claims import epsilon_claim
+from mia_audit._core._payload import TEXTS
+from mia_audit._core._protocols import MEMBER, RAISED, SCORE
+from mia_audit._game._guard import check_independent
+from mia_audit._run._blocks import Phase
+from mia_audit._run._runner import Runner
 from mia_audit.stats._bounds import Bound, lower_bound
 from mia_audit.stats._cuts import Sides
 from mia_audit.stats._sequential import sequential_test
@@ -45,7 +43,7 @@ def measure(setup: Setup, choice: Choice, runner: Runner) -> Measurement:
     can_be_unscored = setup.score is None or setup.errors == "outcome"
     spare = setup.alpha * _UNSCORED_SHARE if can_be_unscored else 0.0
     alpha = setup.alpha - spare
-    claims: list[Claim] = [setup.claim] if isinstance(setup.claim, DP) else [setup.claim, DP(0)]
+    claims = list(dict.fromkeys([setup.claim, epsilon_claim(setup.claim)]))
     tests = [sequential_test(c, alpha, planned, either_way) for c in claims if setup.stop_early]
     finite = choice.sample[np.isfinite(choice.sample)]
     neutral = float(np.median(finite)) if len(finite) else 0.0

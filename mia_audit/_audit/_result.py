@@ -1,45 +1,19 @@
-"""The result of an audit, and its wording."""
-
-from __future__ import annotations
+"""The result of an audit."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from mia_audit._audit import _verdict
 from mia_audit._audit._witness import Witness
-from mia_audit._claims import Claim
-from mia_audit._records import Result, Summary, percent, versions
-from mia_audit.stats._bounds import Bound
+from mia_audit._core._claims import Claim
+from mia_audit._core._hints import Figure
+from mia_audit._core._version import versions
+from mia_audit._plotting._roc import claim_figure
+from mia_audit._results._base import Result
+from mia_audit._results._summary import Summary
+from mia_audit.stats._cuts import Sides
 from mia_audit.stats._one_run import OneRun
 from mia_audit.stats._scores import Scores
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-VIOLATED, NOT_REFUTED, INCONCLUSIVE = "violated", "not refuted", "inconclusive"
-
-
-def bound_fields(claim: Claim, bound: Bound, epsilon: Bound) -> dict[str, Any]:
-    """The verdict and the bounds of an AuditResult."""
-    verdict = NOT_REFUTED if bound.ceiling > claim._value else INCONCLUSIVE
-    return {
-        "verdict": VIOLATED if bound.value > claim._value else verdict,
-        "claim": claim,
-        "lower_bound": bound.value,
-        "ceiling": max(bound.ceiling, bound.value),
-        "epsilon_lower": epsilon.value,
-        "epsilon_ceiling": max(epsilon.ceiling, epsilon.value),
-    }
-
-
-def _rounded_down(value: float, above: float) -> str:
-    """Three significant digits, or as many as it takes to stay above the claim."""
-    for digits in range(3, 16):
-        shown = float(f"{value:.{digits}g}")
-        if shown > value:
-            shown -= 10.0 ** (int(f"{value:e}".partition("e")[2]) - digits + 1)
-        if shown > above or value <= above:
-            break
-    return f"{shown:.{digits}g}"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -87,7 +61,7 @@ class AuditResult(Result):
 
     @property
     def violated(self) -> bool:
-        return self.verdict == VIOLATED
+        return self.verdict == _verdict.VIOLATED
 
     def __bool__(self) -> bool:
         raise TypeError(
@@ -95,62 +69,34 @@ class AuditResult(Result):
             "Test result.violated or result.verdict."
         )
 
-    def __repr__(self) -> str:
-        return f"<AuditResult: {self._summary().headline}>"
-
-    def plot(self) -> Figure:
-        """Draw the attack's ROC curve over the region that the claim allows."""
-        from mia_audit.report._plots import audit_figure
-
-        return audit_figure(self)
+    def plot(self, *, ax: Any = None) -> Figure:
+        """Draw both tails of the attack's ROC curve over the region that the claim allows."""
+        sides = Sides.of(self.scores.scores, self.scores.member)
+        return claim_figure(sides, self.claim, self.confidence, self._summary().headline, ax)
 
     def _summary(self) -> Summary:
-        name, claimed = self.claim._parameter, self.claim._value
-        at = f"{percent(self.confidence)} confidence"
-        shown = _rounded_down(self.lower_bound, claimed)
-        found = f"{name} >= {shown} at {at}, claimed {round(claimed, 6)}"
-        most = f"could show at most {name} = {self.ceiling:.3g}"
-        headline, meaning, tone = {
-            VIOLATED: (
-                f"Violated: {found}",
-                "The mechanism leaks more than the claim allows.",
-                "alarm",
-            ),
-            NOT_REFUTED: (
-                f"Not refuted: {found}",
-                "This is no proof of privacy: other inputs, a better attack or more rounds may "
-                "still refute the claim.",
-                "neutral",
-            ),
-            INCONCLUSIVE: (
-                f"Inconclusive: {found}",
-                "These rounds were too few to refute the claim, whatever the mechanism does. "
-                "Run more."
-                if self.ceiling <= claimed
-                else "This audit was not a fair test of the claim; the notes say why.",
-                "caution",
-            ),
-        }[self.verdict]
-        facts = {
-            "Meaning": meaning,
+        return self._described(_verdict.word(self, _verdict.OF_ROUNDS), f"{self.rounds:,}")
+
+    def _described(
+        self, wording: _verdict.Wording, rounds: str, first: dict[str, str] | None = None
+    ) -> Summary:
+        facts = (first or {}) | {
+            "Meaning": wording.meaning,
             "Claim": f"{self.claim} of {self.mechanism}, tested for {self.relation!r} neighbours",
-            "Witness" if self.violated else "Best event": str(self.witness),
-            "Rounds": f"{self.rounds:,}, which {most}",
         }
+        if not self.violated or self.lower_bound > self.claim.value:
+            facts["Witness" if self.violated else "Best event"] = str(self.witness)
+        most = f"{self.claim.parameter} = {self.ceiling:.3g}"
+        facts["Rounds"] = f"{rounds}, which could show at most {most}"
         if self.seed is not None:
             facts["Seed"] = str(self.seed)
-        repeat = {
-            "claim": self.claim,
-            "confidence": self.confidence,
-            "seed": self.seed,
-            **self.options,
-        }
+        options = {key: repr(value) for key, value in self.options.items()}
         return Summary(
             f"Audit of {self.mechanism}",
-            headline,
+            wording.headline,
             facts,
             self.notes,
             self.assumptions,
-            {key: repr(value) for key, value in repeat.items()} | self.versions,
-            tone=tone,
+            options | self._settings("claim", "confidence", "seed"),
+            tone=wording.tone,
         )

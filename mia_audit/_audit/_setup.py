@@ -1,16 +1,15 @@
 """The checked arguments of one audit."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mia_audit._claims import Claim, check_relation
-from mia_audit._protocols import Adversary, Mechanism, Score, is_batched
+from mia_audit._core._claims import Claim, check_relation
+from mia_audit._core._protocols import Adversary, Mechanism, Score, is_batched, name_of
+from mia_audit._game._crafters import Game, check_game, stated_relation
+from mia_audit._game._rounds import Rounds
+from mia_audit._run._blocks import block_size
 from mia_audit.errors import InputError
-from mia_audit.game._blocks import block_size
-from mia_audit.game._crafters import Game, check_game, stated_relation
-from mia_audit.game._rounds import Rounds
 from mia_audit.neighbours._pair import Pair
 
 
@@ -21,10 +20,21 @@ class Setup:
     claim: Claim
     score: Score | None
     rounds: int
-    alpha: float
+    confidence: float
     float_bits: bool
     errors: str
     stop_early: bool
+    name_part: Callable[[str], str] = str  # From the path of a part of the output to its words.
+
+    @property
+    def alpha(self) -> float:
+        return 1.0 - self.confidence
+
+    @property
+    def options(self) -> dict[str, Any]:
+        names = "rounds", "float_bits", "errors", "stop_early"
+        score = None if self.score is None else name_of(self.score)
+        return {name: getattr(self, name) for name in names} | {"score": score}
 
     def task(self, game: Game, adversary: Adversary) -> Rounds:
         return Rounds(self.mechanism, game, adversary, self.errors)

@@ -5,17 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from mia_audit._claims import Claim
-from mia_audit._protocols import Mechanism, check_mechanism
-from mia_audit._records import Record
+from mia_audit._core._claims import Claim
+from mia_audit._core._protocols import Mechanism, check_mechanism
+from mia_audit._core._record import Record
+from mia_audit._game._play import check_rounds, collect
+from mia_audit._game._rounds import Rounds
+from mia_audit._run._blocks import Phase, block_size
+from mia_audit._run._runner import Runner
 from mia_audit.errors import InputError
-from mia_audit.game._blocks import Phase, block_size
-from mia_audit.game._play import check_rounds, collect
-from mia_audit.game._rounds import Rounds
-from mia_audit.game._runner import Runner
 from mia_audit.neighbours._pair import Pair
 from mia_audit.stats._cuts import Sides
 from mia_audit.stats._promise import promise
@@ -84,10 +85,10 @@ class Witness(Record):
         phase = Phase(_REPLAY_PHASE, task, rounds, block_size(rounds, vectorised=task.vectorised))
         with Runner("replay", rounds, seed=seed, n_jobs=n_jobs) as runner:
             scores, member = collect(runner, phase)
-        return dataclasses.replace(self, **rates(happened(scores), member))  # type: ignore[arg-type]
+        return dataclasses.replace(self, **rates(happened(scores), member))
 
 
-def rates(happened: np.ndarray, member: np.ndarray) -> dict[str, float]:
+def rates(happened: np.ndarray, member: np.ndarray) -> dict[str, Any]:
     """The fields of a Witness that count."""
 
     def rate(side: np.ndarray) -> float:

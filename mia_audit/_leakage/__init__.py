@@ -1,1 +1,1 @@
-"""The job that sets measured leakage beside its asymptotic prediction."""
+"""Who a release exposes, and measured leakage beside its prediction."""

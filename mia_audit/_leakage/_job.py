@@ -1,7 +1,5 @@
 """Play the game on a released mean, and predict the same curves."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -9,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks, theory
-from mia_audit._claims import DP
+from mia_audit import theory
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP
+from mia_audit._core._protocols import Mechanism
+from mia_audit._game._crafters import RandomDataset
+from mia_audit._game._play import play
+from mia_audit._game._samplers import NoSampler, exact_sampler
 from mia_audit._leakage._result import LeakageCurves
-from mia_audit._protocols import Mechanism
+from mia_audit._run._runner import Folder
 from mia_audit.errors import AuditWarning, InputError
-from mia_audit.game._crafters import RandomDataset
-from mia_audit.game._play import play
-from mia_audit.game._runner import Folder
-from mia_audit.game._samplers import NoSampler, exact_sampler
 from mia_audit.mechanisms._means import (
     GaussianNoise,
     Mean,
@@ -25,9 +24,10 @@ from mia_audit.mechanisms._means import (
     SubsampleRows,
     kept_records,
 )
-from mia_audit.populations import Gaussian, Population
+from mia_audit.populations import Gaussian, Population, cumulants_of, moments_of, record_of
 from mia_audit.scores._linear import Covariance, Linear
 from mia_audit.stats._roc import power_band
+from mia_audit.stats._scores import sides_of
 
 _FPR_GRID = np.array([1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, *np.arange(1, 11) / 10])
 _FEWEST_ROUNDS = 40
@@ -83,7 +83,9 @@ def leakage_curves(
     if asked * n < 0.5:
         raise InputError(f"subsample={asked:g} of n={n} leaves no record; raise one of them.")
     rate = kept_records(n, asked) / n  # What a whole number of records comes to.
-    aim = game.target if assumed_target is None else law._record("assumed_target", assumed_target)
+    aim = (
+        game.target if assumed_target is None else record_of(law, "assumed_target", assumed_target)
+    )
 
     def attack(gamma: np.ndarray, rate: float) -> tuple[Linear, float]:
         """The covariance score for a release, and the leakage score that it reaches."""
@@ -107,12 +109,7 @@ def leakage_curves(
         shortcut = bool(exact_sampler(mechanism, game))
     except NoSampler:
         shortcut = False
-    options: dict[str, Any] = {
-        "seed": seed,
-        "n_jobs": n_jobs,
-        "checkpoint": checkpoint,
-        "progress": progress,
-    }
+    options: Any = {"seed": seed, "n_jobs": n_jobs, "checkpoint": checkpoint, "progress": progress}
     scores = play(mechanism, game, score, rounds=rounds, shortcut=shortcut, **options)
 
     notes = tuple(_doubts(law, score.weights, gamma**2 * rate, round(rate * n)))
@@ -120,9 +117,9 @@ def leakage_curves(
         warnings.warn(note, AuditWarning, stacklevel=2)
     mixture = rate if sampling == "rows" else 1.0
     fpr = _FPR_GRID[_FPR_GRID * rounds >= 10]
-    empirical, low, high = power_band(scores._sides(), fpr, alpha)
+    empirical, low, high = power_band(sides_of(scores), fpr, alpha)
     # The noise sweep keeps the given pattern over columns, and spans the columns' own spread.
-    level, spread = _root_mean_square(gamma), _root_mean_square(np.sqrt(law._moments.variance))
+    level, spread = _root_mean_square(gamma), _root_mean_square(np.sqrt(moments_of(law).variance))
     pattern = gamma / level if level else np.ones(law.d)
     levels = np.unique(np.r_[np.linspace(0, 1, 9) ** 2 * max(4 * spread, 2 * level), level])
     rates = np.unique(np.r_[0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, rate])
@@ -159,11 +156,11 @@ def _root_mean_square(values: np.ndarray) -> float:
 def _doubts(law: Population, weights: np.ndarray, noise: np.ndarray, records: int) -> Iterator[str]:
     """Reasons to doubt that the score is normal, with one variance on both sides."""
     added = float(weights**2 @ noise)
-    variance = law._moments.spread(weights) + added
+    variance = moments_of(law).spread(weights) + added
     if variance <= 0:
         return
-    third, fourth = law._cumulants(weights / np.sqrt(variance))
-    shares = weights**2 * law._moments.variance
+    third, fourth = cumulants_of(law, weights / np.sqrt(variance))
+    shares = weights**2 * moments_of(law).variance
     doubt = "The normal limit behind the prediction is doubtful"
     if records < 10:
         yield f"{doubt}: only {records} record(s) are averaged. Trust the measured curve."

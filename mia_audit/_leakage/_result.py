@@ -1,20 +1,22 @@
 """Measured and predicted leakage, side by side."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from mia_audit._records import Result, Summary, percent, versions
-from mia_audit.stats._roc import Estimate
-from mia_audit.stats._scores import Scores
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from mia_audit import theory
+from mia_audit._core import _checks
+from mia_audit._core._hints import DataFrame, Figure
+from mia_audit._core._text import percent
+from mia_audit._core._version import versions
+from mia_audit._leakage._plots import AXES, draw_advantage
+from mia_audit._plotting._roc import draw_roc
+from mia_audit._results._base import Result
+from mia_audit._results._estimate import Estimate
+from mia_audit._results._style import panels, plain
+from mia_audit._results._summary import Summary
+from mia_audit.stats._scores import Scores, sides_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -53,7 +55,7 @@ class LeakageCurves(Result):
     _sweeps: dict[str, np.ndarray]  # Rows of (setting, predicted advantage).
 
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> DataFrame:
         """Power at a grid of false-positive rates: fpr, empirical, low, high, predicted."""
         import pandas as pd
 
@@ -62,19 +64,38 @@ class LeakageCurves(Result):
         )
 
     def plot(
-        self, against: str | None = None, *, ax: Axes | None = None, label: str | None = None
+        self, against: str | None = None, *, ax: Any = None, label: str | None = None
     ) -> Figure:
         """Draw measured against predicted leakage, by default in four panels.
 
         `against` picks one: "fpr" (the ROC curve), "m", "noise" or "subsample". Pass the same
         `ax`, and a `label` each, to compare several results.
         """
-        from mia_audit.report._plots import leakage_figure
+        names = ["fpr", *AXES]
+        if against is not None:
+            names = [_checks.one_of("against", against, names)]
+        title = self._summary().headline if against is None else ""
+        figure, axes = panels(ax, len(names), title=title)
+        for name, panel in zip(names, axes, strict=False):
+            self._draw(name, panel, "" if label is None else f"{plain(label)}, ")
+        return figure
 
-        return leakage_figure(self, against, ax, label)
-
-    def __repr__(self) -> str:
-        return f"<LeakageCurves: {self._summary().headline}>"
+    def _draw(self, against: str, ax: Any, prefix: str) -> None:
+        m, mixture = self.leakage_score, self.subsample if self.sampling == "rows" else 1.0
+        measured = f"{prefix}measured"
+        if against == "fpr":
+            x, colour = draw_roc(ax, sides_of(self.scores), self.confidence, measured)
+            y = theory.power(m, x, subsample=mixture)
+        else:
+            if against == "m":
+                at = float(np.clip(m, 1e-4, 1e4))  # Perfect exposure sits at the edge.
+                x = np.geomspace(min(0.01, at), max(100, at), 200)
+                y = theory.advantage(x, subsample=mixture)
+            else:
+                at, (x, y) = getattr(self, against), self._sweeps[against].T
+            colour = draw_advantage(ax, against, at, self.empirical_advantage, measured)
+        ax.plot(x, y, "--", color=colour, label=f"{prefix}predicted")
+        ax.legend(frameon=False, fontsize=9, loc="lower right" if against == "fpr" else "best")
 
     def _summary(self) -> Summary:
         measured, at = self.empirical_advantage, f"{percent(self.confidence)} confidence"
@@ -83,7 +104,6 @@ class LeakageCurves(Result):
             release += f", {100 * self.subsample:.3g}% sampled by {self.sampling}"
         if self.noise:
             release += f", with noise {self.noise:.3g}"
-        settings = ("n", "noise", "subsample", "sampling", "rounds", "delta", "seed")
         return Summary(
             "Leakage of a released mean",
             f"Advantage {measured:.3f} measured, {self.predicted_advantage:.3f} predicted",
@@ -103,6 +123,6 @@ class LeakageCurves(Result):
                 "The prediction is a limit for many records and columns. The measured epsilon is "
                 "a lower bound, and needs very many rounds to come near a large predicted one.",
             ),
-            {name: repr(getattr(self, name)) for name in settings} | self.versions,
+            self._settings("n", "noise", "subsample", "sampling", "rounds", "delta", "seed"),
             self.table,
         )

@@ -1,7 +1,5 @@
 """Moments that are given exactly: diagonal, diagonal plus low rank, or dense."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -73,10 +71,8 @@ class DenseMoments:
         # The tiny ridge lets a singular C through: its null directions get huge weights,
         # as they should, since a target that leaves the population's span is fully exposed.
         np.fill_diagonal(correlation, 1 + 1e-10)
-        return (
-            scale
-            * scipy.linalg.cho_solve(scipy.linalg.cho_factor(correlation), (scale * vector).T).T
-        )
+        factor = scipy.linalg.cho_factor(correlation)
+        return scale * scipy.linalg.cho_solve(factor, (scale * vector).T).T
 
     def spread(self, weights: np.ndarray) -> float:
         return max(0.0, float(weights @ self.covariance @ weights))

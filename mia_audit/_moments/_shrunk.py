@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from mia_audit._moments._table import Table, slices
+from mia_audit._moments._reference import Reference, slices
 
 Advance = Callable[[float], None]
 
@@ -36,7 +36,7 @@ class SampleMoments:
     `product` is YᵀY for a tall table and the Gram matrix YYᵀ for a wide one.
     """
 
-    def __init__(self, table: Table, *, diagonal: bool = False) -> None:
+    def __init__(self, table: Reference, *, diagonal: bool = False) -> None:
         self.table, self.mean = table, table.mean
         if table.wide:
             self.product = gram(table, np.ones(table.width))
@@ -74,7 +74,7 @@ class SampleMoments:
         return np.concatenate([(table.values[part] - self.mean) @ weights for part in parts])
 
 
-def gram(table: Table, scale: np.ndarray) -> np.ndarray:
+def gram(table: Reference, scale: np.ndarray) -> np.ndarray:
     product = np.zeros((table.rows, table.rows))
     for columns in slices(table.width, table.rows, least=2048):
         chunk = table.standardise(table.values, columns)

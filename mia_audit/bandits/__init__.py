@@ -9,9 +9,7 @@ Jobs take a function that builds one, so that every run starts fresh.
 """
 
 from mia_audit.bandits import theory
-from mia_audit.bandits._audit import audit_policy
-from mia_audit.bandits._baselines import KLUCB, UCB, Thompson
-from mia_audit.bandits._elimination import DPSE
+from mia_audit.bandits._audit._job import audit_policy
 from mia_audit.bandits._environments import (
     BernoulliArms,
     ContextualArms,
@@ -19,11 +17,13 @@ from mia_audit.bandits._environments import (
     LinearArms,
     RewardTable,
 )
-from mia_audit.bandits._episodic import DPKLUCB, AdaCUCB, AdaPKLUCB, AdaPUCB
-from mia_audit.bandits._linear import AdaCGOPE, AdaCOFUL
-from mia_audit.bandits._result import BestArm, PrivacyCost, Regret
-from mia_audit.bandits._runs import best_arm, privacy_cost, regret
-from mia_audit.bandits._top_two import TTUCB, AdaPTT
+from mia_audit.bandits._policies._baselines import KLUCB, UCB, Thompson
+from mia_audit.bandits._policies._elimination import DPSE
+from mia_audit.bandits._policies._episodic import DPKLUCB, AdaCUCB, AdaPKLUCB, AdaPUCB
+from mia_audit.bandits._policies._linear import AdaCGOPE, AdaCOFUL
+from mia_audit.bandits._policies._top_two import TTUCB, AdaPTT
+from mia_audit.bandits._studies._jobs import best_arm, privacy_cost, regret
+from mia_audit.bandits._studies._result import BestArm, PrivacyCost, Regret
 
 __all__ = [
     "DPKLUCB",

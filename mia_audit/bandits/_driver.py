@@ -1,7 +1,5 @@
 """Build policies from a factory and play them, through their public methods or a quicker form."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 import numbers
@@ -13,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._claims import Claim
-from mia_audit._records import shorten
-from mia_audit.bandits._policy import BlockForm, CompiledForm, is_arm, is_unchanged
+from mia_audit._core._claims import Claim
+from mia_audit._core._text import shorten
+from mia_audit.bandits._policies._base import BlockForm, CompiledForm, is_arm, is_unchanged
 from mia_audit.errors import InputError, MechanismError, MiaAuditError
 
 Factory = Callable[..., Any]

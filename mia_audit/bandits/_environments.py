@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
-from mia_audit._protocols import check_callable
-from mia_audit._records import shorten
+from mia_audit._core import _checks
+from mia_audit._core._protocols import check_callable
+from mia_audit._core._text import shorten
+from mia_audit.bandits.theory import checked_means
 from mia_audit.errors import InputError
 
 Bounds = tuple[float, float]
@@ -23,13 +24,6 @@ class Stretch(NamedTuple):
     rewards: np.ndarray
     gaps: np.ndarray  # What each arm adds to the regret.
     contexts: np.ndarray | None = None
-
-
-def _means(means: ArrayLike) -> np.ndarray:
-    array = _checks.floats("means", means, ndim=1).copy()
-    if len(array) < 2:
-        raise InputError(f"There must be at least two arms, got {len(array)}.")
-    return array
 
 
 def _words(means: np.ndarray) -> str:
@@ -100,9 +94,7 @@ class BernoulliArms(FixedMeans):
     _range = (0.0, 1.0)
 
     def __init__(self, means: ArrayLike) -> None:
-        self._adopt(_means(means))
-        if (bad := (self.means < 0) | (self.means > 1)).any():
-            raise InputError(f"Bernoulli means must lie in [0, 1], got {self.means[bad][0]:g}.")
+        self._adopt(checked_means(means))
 
     def __str__(self) -> str:
         return f"Bernoulli arms with means {_words(self.means)}"
@@ -120,7 +112,7 @@ class GaussianArms(FixedMeans):
     _range = (-np.inf, np.inf)
 
     def __init__(self, means: ArrayLike, *, sigma: float = 1.0) -> None:
-        self._adopt(_means(means))
+        self._adopt(checked_means(means, "gaussian"))
         self.sigma = _checks.number("sigma", sigma, above=0)
 
     def __str__(self) -> str:
@@ -150,7 +142,7 @@ class LinearArms(FixedMeans):
                 f"features has {self.features.shape[1]} columns but theta has {len(self.theta)} "
                 "entries. Give one row per arm and one column per entry of theta."
             )
-        _check_linear_means(means := _means(self.features @ self.theta))
+        _check_linear_means(means := checked_means(self.features @ self.theta, "gaussian"))
         self._adopt(means.clip(-1, 1))
 
     def __str__(self) -> str:
@@ -220,7 +212,7 @@ class RewardTable(FixedMeans):
 
     def __init__(self, rewards: ArrayLike) -> None:
         self.rewards = np.array(_checks.floats("rewards", rewards, ndim=2), order="C")
-        self._adopt(_means(self.rewards.mean(axis=0)))
+        self._adopt(checked_means(self.rewards.mean(axis=0), "gaussian"))
         self._best = int(self.means.argmax())
         self._range = float(self.rewards.min()), float(self.rewards.max())
 

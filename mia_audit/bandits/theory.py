@@ -5,8 +5,6 @@ chapters 3 to 5, and Azize and Basu (arXiv:2209.02570 and arXiv:2309.00557). Whe
 is optional, None means no privacy.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -14,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from mia_audit import _checks
-from mia_audit._claims import DP, GDP, ZCDP, Claim, check_claim
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP, ZCDP, Claim, check_claim, pure_epsilon
 from mia_audit.errors import InputError
 
 __all__ = [
@@ -36,16 +34,16 @@ def _parameters(claim: Claim | None, *, zcdp: bool) -> tuple[float, float]:
     """Epsilon and rho, each infinite where the claim does not state it."""
     if claim is None:
         return math.inf, math.inf
-    if isinstance(claim := check_claim(claim), DP) and not claim.delta:
-        return _checks.number("epsilon", claim.epsilon, above=0), math.inf
+    if (epsilon := pure_epsilon(check_claim(claim))) is not None:
+        return _checks.number("epsilon", epsilon, above=0), math.inf
     if zcdp and isinstance(claim, ZCDP):
         return math.inf, _checks.number("rho", claim.rho, above=0)
     known = "DP(epsilon) with no delta" + " and for ZCDP(rho)" * zcdp
     raise InputError(f"This bound is known for {known}, not for {claim}.")
 
 
-def _means(means: ArrayLike, family: str = "bernoulli") -> np.ndarray:
-    array = _checks.floats("means", means, ndim=1)
+def checked_means(means: ArrayLike, family: str = "bernoulli") -> np.ndarray:
+    array = _checks.floats("means", means, ndim=1).copy()
     if len(array) < 2:
         raise InputError(f"There must be at least two arms, got {len(array)}.")
     bernoulli = _checks.one_of("family", family, ("bernoulli", "gaussian")) == "bernoulli"
@@ -54,7 +52,7 @@ def _means(means: ArrayLike, family: str = "bernoulli") -> np.ndarray:
     return array
 
 
-def _only_best(means: np.ndarray) -> int:
+def only_best(means: np.ndarray) -> int:
     best = np.flatnonzero(means >= means.max() - 1e-12)
     if len(best) > 1:
         raise InputError(
@@ -70,7 +68,7 @@ def _kl(p: Any, q: Any) -> Any:
 
 def _distances(means: ArrayLike, family: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each worse arm's gap, and its KL divergence and total variation from the best."""
-    array = _means(means, family)
+    array = checked_means(means, family)
     best = array.max()
     gaps = best - (worse := array[array < best - 1e-12])
     if family == "gaussian":
@@ -101,7 +99,7 @@ def regret_lower_bound(
     if tight and family != "bernoulli":
         raise InputError("The tight bound is known for Bernoulli arms only; drop tight=True.")
     if tight and epsilon < math.inf:
-        best = _means(means).max()
+        best = checked_means(means).max()
         between = np.maximum(best - gaps, special.expit(special.logit(best) - epsilon))
         information = epsilon * (between - best + gaps) + _kl(between, best)
     return float(math.log(_checks.count("horizon", horizon)) * np.sum(gaps / information))
@@ -128,7 +126,7 @@ def regret_upper_bound(
     alpha = _checks.number("alpha", alpha, above=3)
     gaps = _distances(means, "bernoulli")[0]
     log = alpha * math.log(_checks.count("horizon", horizon))
-    if isinstance(claim, DP):
+    if epsilon < math.inf:
         return float(np.sum(16 * log / np.minimum(gaps, epsilon) + 3 * alpha / (alpha - 3)))
     return float(np.sum(8 * log / gaps + 8 * math.sqrt(log / rho) + 2 * alpha / (alpha - 3)))
 
@@ -151,10 +149,8 @@ def minimax_regret(n_arms: int, claim: DP | ZCDP | None = None, *, horizon: int)
     7.41
     """
     epsilon, rho = _parameters(claim, zcdp=True)
-    worse, steps = (
-        _checks.count("n_arms", n_arms, at_least=2) - 1,
-        _checks.count("horizon", horizon),
-    )
+    worse = _checks.count("n_arms", n_arms, at_least=2) - 1
+    steps = _checks.count("horizon", horizon)
     private = math.sqrt(worse / rho) / 124 if rho <= 1 else worse / (22 * epsilon)
     return _within_reach(max(math.sqrt(steps * worse) / 27, private), steps)
 
@@ -186,8 +182,8 @@ def linear_regret_lower_bound(
     if weights.shape != arms.shape[1:]:
         raise InputError(f"theta must have shape {arms.shape[1:]}, got {weights.shape}.")
     log = math.log(_checks.count("horizon", horizon))
-    means = _means(arms @ weights, "gaussian")
-    top = _only_best(means)
+    means = checked_means(arms @ weights, "gaussian")
+    top = only_best(means)
     best, worse, gaps = arms[top], np.delete(arms, top, 0), means[top] - np.delete(means, top)
     norms = (arms**2).sum(axis=1)
     spread = (np.abs((worse - best) @ arms[norms > 0].T) / norms[norms > 0]).sum(axis=1)
@@ -243,8 +239,8 @@ def characteristic_times(means: ArrayLike) -> tuple[float, float]:
     >>> [round(time, 1) for time in characteristic_times([0.95, 0.9, 0.9, 0.9, 0.5])]
     [395.5, 82.2]
     """
-    array = _means(means)
-    best, worse = array.max(), np.delete(array, _only_best(array))
+    array = checked_means(means)
+    best, worse = array.max(), np.delete(array, only_best(array))
 
     def allocation(level: float) -> tuple[np.ndarray, float]:
         """Each worse arm's pulls per pull of the best at this evidence, and Σ kl*/kl_a."""
@@ -287,10 +283,9 @@ def group_privacy(claim: Claim, size: int) -> Claim:
     4.5-zCDP
     """
     claim, size = check_claim(claim), _checks.count("size", size)
-    if isinstance(claim, ZCDP):
-        return ZCDP(size**2 * claim.rho, relation=claim.relation)
-    if isinstance(claim, GDP):
-        return GDP(size * claim.mu, relation=claim.relation)
+    if not isinstance(claim, DP):  # Mu grows as the size does, and rho as its square.
+        factor = size ** (2 if claim.parameter == "rho" else 1)
+        return type(claim)(factor * claim.value, relation=claim.relation)
     # δ(1 + e^ε + ... + e^((k-1)ε)), from applying the claim once per row.
     terms = size * special.exprel(min(size * claim.epsilon, 700)) / special.exprel(claim.epsilon)
     delta = claim.delta and float(claim.delta * terms)
@@ -314,10 +309,8 @@ def coupling_kl(claim: DP | ZCDP, variations: ArrayLike, *, input_kl: float | No
     v = _checks.floats("variations", variations, ndim=1)
     if (bad := (v < 0) | (v > 1)).any():
         raise InputError(f"Total variations lie in [0, 1], got {v[bad][0]:g}.")
-    most = (
-        math.inf
-        if input_kl in (None, math.inf)
-        else _checks.number("input_kl", input_kl, at_least=0)
-    )
-    bound = epsilon * v.sum() if isinstance(claim, DP) else rho * (v.sum() ** 2 + v @ (1 - v))
+    most = math.inf
+    if input_kl not in (None, math.inf):
+        most = _checks.number("input_kl", input_kl, at_least=0)
+    bound = epsilon * v.sum() if rho == math.inf else rho * (v.sum() ** 2 + v @ (1 - v))
     return float(min(bound, most))

@@ -1,12 +1,10 @@
 """The list of commands."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer
 
-from mia_audit._version import __version__
+from mia_audit._core._version import __version__
 from mia_audit.cli import _audit, _bandit, _demo, _leakage, _rank, _scores
 
 app = typer.Typer(

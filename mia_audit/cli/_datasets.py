@@ -1,7 +1,5 @@
 """The datasets that `audit` hands to a mechanism: unencoded, whole, and alike in type."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path
@@ -9,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._encoding._labels import SAVED_INDEX
-from mia_audit._encoding._words import counted, listing
+from mia_audit._tables.encode._labels import SAVED_INDEX
+from mia_audit._tables.encode._words import counted, listing
+from mia_audit._tables.read._reader import Table, read_pair, read_table
+from mia_audit._tables.read._source import Reading, check_bytes
 from mia_audit.errors import InputError
-from mia_audit.files._source import Reading, check_bytes
-from mia_audit.files._tables import Table, read_pair, read_table
 
 _EXACT_INTEGERS = 2**53
 

@@ -1,7 +1,5 @@
 """`mia-audit demo`: the three jobs, on scikit-learn's digits."""
 
-from __future__ import annotations
-
 import dataclasses
 import warnings
 from pathlib import Path
@@ -9,7 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from mia_audit.cli import _common as common
+from mia_audit.cli import _options as options
+from mia_audit.cli import _output as output
+from mia_audit.cli._options import flag
 from mia_audit.errors import AuditWarning, InputError
 
 _RECORDS = 100
@@ -31,20 +31,22 @@ def _run(out: Path, report: Path | None, seed: int) -> tuple[dict[str, Any], str
     from sklearn.datasets import load_digits
 
     import mia_audit as mia
-    from mia_audit.report import _html, _plots, _ranking, _style
+    from mia_audit._leakage import _ranking_report as words
+    from mia_audit._results import _figure, _html, _style
+    from mia_audit._results._base import summary_of
 
     digits = load_digits()
     pixels = digits.data
     ranking = mia.rank_canaries(pd.DataFrame(pixels, columns=digits.feature_names), n=_RECORDS)
-    ranked = _ranking.ranking_summary(ranking, 10, "the digits")
-    sections: list[_html.Section] = [(ranked, [_plots.ranking_figure(ranking)])]
+    ranked = words.ranking_summary(ranking, 10, "the digits")
+    sections: list[_html.Section] = [(ranked, [words.ranking_plot(ranking)])]
     figures = {"ranking": sections[0][1][0]}
-    results: dict[str, Any] = {"ranking": _ranking.labelled(ranking.head(10))}
+    results: dict[str, Any] = {"ranking": words.labelled(ranking.head(10))}
 
     # The very first rows are alone in inking some pixel, which leaves no curve to draw.
     finite = ranking.index[~ranking["perfectly_exposed"]]
     rows = {"most exposed": finite[0], "least exposed": finite[-1]}
-    figures["leakage"], (roc, scale) = _style.new_figure(1, 2)
+    figures["leakage"], (roc, scale) = _style.panels(count=2)
     for name, row in rows.items():
         with warnings.catch_warnings(action="ignore", category=AuditWarning):  # Kept as notes.
             curves = mia.leakage_curves(
@@ -53,7 +55,7 @@ def _run(out: Path, report: Path | None, seed: int) -> tuple[dict[str, Any], str
         curves.plot("fpr", ax=roc, label=name)
         curves.plot("m", ax=scale, label=name)
         title = f"The {name} digit with a finite distance (row {row})"
-        summary = dataclasses.replace(curves._summary(), title=title, table=None)
+        summary = dataclasses.replace(summary_of(curves), title=title, table=None)
         sections.append((summary, [figures["leakage"]] if row == finite[-1] else []))
         results[name.replace(" ", "_")] = curves
 
@@ -64,32 +66,33 @@ def _run(out: Path, report: Path | None, seed: int) -> tuple[dict[str, Any], str
         result = mia.audit(mechanism, pair, mia.DP(1.0), confidence=0.999, seed=seed)
         result = results[name] = dataclasses.replace(result, mechanism=f"the {name} private mean")
         figures[f"audit-{name}"] = result.plot()
-        sections.append((result._summary(), [figures[f"audit-{name}"]]))
+        sections.append((summary_of(result), [figures[f"audit-{name}"]]))
 
     for name, figure in figures.items():
-        (out / f"{name}.png").write_bytes(_style.png(figure))
+        (out / f"{name}.png").write_bytes(_figure.png(figure))
     for path in filter(None, [out / "index.html", report]):
         _html.page("mia_audit demo", sections, path)
     lines = [f"{summary.title}\n{summary}\n" for summary, _ in sections]
     return results, "\n".join([*lines, f"Plots and summary: {out / 'index.html'}"])
 
 
+@options.with_groups
 def demo(
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where to write the plots and the page.")
-    ] = Path("mia-audit-demo"),
+    *,
+    out: Annotated[Path, flag("DIR", "Where to write the plots and the page.")] = Path(
+        "mia-audit-demo"
+    ),
     seed: Annotated[int, typer.Option(help="Seed of the games.")] = 0,
-    as_json: common.Json = False,
-    report: common.Report = None,
+    printing: options.Output,
 ) -> None:
     """Rank digits, plot their leakage, and audit a correct and a broken private mean."""
-    with common.working(report):
-        from mia_audit.files._json import to_json
+    with output.working(printing.report):
+        from mia_audit.cli._json import to_json
 
         try:
             out.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot make the folder {out}: {error.strerror}.") from error
-        results, text = _run(out, report, seed)
-        text = to_json(results) if as_json else text
-    common.show(text)
+        results, text = _run(out, printing.report, seed)
+        text = to_json(results) if printing.as_json else text
+    output.show(text)

@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mia_audit.cli import _common as common
-from mia_audit.cli._reading import Flags, Ids, TablePath, announce, encoded_table, reads_tables
+from mia_audit.cli import _options as options
+from mia_audit.cli import _output as output
+from mia_audit.cli._options import flag
+from mia_audit.cli._reading import announce, encoded_table
 from mia_audit.errors import AuditWarning, InputError
 
 if TYPE_CHECKING:
-    from mia_audit._encoding import Encoded
+    from mia_audit._tables.encode import Encoded
 
 _FEWEST_ROWS = 4
 
 
 def _find_row(encoded: Encoded, wanted: str) -> int:
-    from mia_audit._encoding._words import cell_text, listing
+    from mia_audit._tables.encode._words import cell_text, listing
 
     labels = [cell_text(label) for label in encoded.labels]
     found = [row for row, label in enumerate(labels) if label == wanted]
@@ -43,8 +45,8 @@ def _most_exposed(
     encoded: Encoded, n: int, noise: float, subsample: float
 ) -> tuple[int, list[str]]:
     """The first row that has a curve to draw, and a note on those that rank above it."""
-    from mia_audit._canaries import rank_canaries
-    from mia_audit._encoding._words import cell_text, listing
+    from mia_audit._leakage._ranking import rank_canaries
+    from mia_audit._tables.encode._words import cell_text, listing
 
     ranking = rank_canaries(encoded.reference, n=n, noise=noise, subsample=subsample)
     perfect = ranking.index[ranking["perfectly_exposed"]]
@@ -57,43 +59,40 @@ def _most_exposed(
     return int(ranking.index[len(perfect)]), [note]
 
 
-@reads_tables
+@options.with_groups
 def leakage(
-    table: TablePath,
+    table: options.TablePath,
+    *,
     n: Annotated[int, typer.Option("--n", help="Records in the released mean.")],
     target: Annotated[
         str | None,
-        typer.Option(
-            metavar="ROW",
-            help="A row's label, or '#K' for a position; by default the most exposed.",
-        ),
+        flag("ROW", "A row's label, or '#K' for a position; by default the most exposed."),
     ] = None,
-    noise: common.Noise = 0.0,
-    subsample: common.Subsample = 1.0,
+    noise: options.Noise = 0.0,
+    subsample: options.Subsample = 1.0,
     rounds: Annotated[int, typer.Option(help="Rounds to play.")] = 10_000,
-    seed: common.Seed = None,
-    n_jobs: common.Jobs = None,
-    as_json: common.Json = False,
-    report: common.Report = None,
-    save: common.Save = None,
-    ids: Ids = None,
-    *,
-    flags: Flags,
+    seed: options.Seed = None,
+    n_jobs: options.Jobs = None,
+    out: options.Output,
+    save: options.Save = None,
+    ids: options.Ids = None,
+    flags: options.ReaderFlags,
 ) -> None:
     """Measure how much a released mean leaks about one row, beside the prediction.
 
     The other records are drawn from the rest of the table.
     """
-    with common.working(report, save, inputs=[table]):
+    with output.working(out.report, save, inputs=[table]):
         import numpy as np
 
         import mia_audit as mia
-        from mia_audit import _checks
-        from mia_audit.files._json import _plain, to_json
+        from mia_audit._core import _checks
+        from mia_audit._results._base import summary_of
+        from mia_audit.cli._json import plain_form
 
         encoded = encoded_table(table, ids, flags)
-    announce(encoded.decisions, as_json)
-    with common.working():
+    announce(encoded.decisions, out.as_json)
+    with output.working():
         rows = encoded.reference
         if len(rows) < _FEWEST_ROWS:
             raise InputError(f"{table} has {len(rows)} rows; a target and 3 others are needed.")
@@ -114,18 +113,15 @@ def leakage(
                 n_jobs=n_jobs,
             )
         curves = dataclasses.replace(curves, notes=(*notes, *curves.notes))
-        label, summary = encoded.labels[row], curves._summary()
+        label, summary = encoded.labels[row], summary_of(curves)
         why = "" if target is not None else f", the most exposed{' of the rest' if notes else ''}"
         facts = {
             "Target": f"row {label}{why}",
             "Population": f"the other {len(rows) - 1:,} rows of {table.name}",
         }
         summary = dataclasses.replace(summary, facts=facts | summary.facts)
-        text = to_json({"row": label, **_plain(curves)}) if as_json else summary
-    common.show(text)
-    with common.working():
-        if save is not None:
-            curves.save(save)
-        if report is not None:
-            given = flags | {"id": ids, "target": target}
-            common.write_report(report, summary, curves.plot(), encoded.decisions, given)
+        fields = {"row": label, **plain_form(curves)}
+    given = flags.given() | {"id": ids, "target": target}
+    output.finish(
+        curves, out, save, decisions=encoded.decisions, flags=given, summary=summary, as_json=fields
+    )

@@ -1,22 +1,20 @@
 """`mia-audit scores`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer
 
-from mia_audit.cli import _common as common
-from mia_audit.cli._reading import Flags, TablePath, announce, reading_from, reads_tables
+from mia_audit.cli import _options as options
+from mia_audit.cli import _output as output
+from mia_audit.cli._options import flag
+from mia_audit.cli._reading import announce, reading_from
 
 
-@reads_tables
+@options.with_groups
 def scores(
-    table: TablePath,
-    epsilon: common.Epsilon = None,
-    delta: common.Delta = 0.0,
-    mu: common.Mu = None,
-    rho: common.Rho = None,
+    table: options.TablePath,
+    *,
+    claimed: options.Claimed,
     one_run: Annotated[
         bool,
         typer.Option("--one-run", help="The rows are canaries of one run, not independent rounds."),
@@ -24,49 +22,34 @@ def scores(
     reverse: Annotated[
         bool, typer.Option("--reverse", help="A lower score means member, as with a loss.")
     ] = False,
-    score_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Holds the scores.")
-    ] = None,
+    score_column: Annotated[str | None, flag("COLUMN", "Holds the scores.")] = None,
     member_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Holds 1/0, true/false, yes/no or in/out.")
+        str | None, flag("COLUMN", "Holds 1/0, true/false, yes/no or in/out.")
     ] = None,
-    confidence: common.Confidence = 0.95,
+    confidence: options.Confidence = 0.95,
     seed: Annotated[
         int | None, typer.Option(help="Coins that thin the rows; by default set by the scores.")
     ] = None,
-    as_json: common.Json = False,
-    report: common.Report = None,
-    *,
-    flags: Flags,
+    out: options.Output,
+    flags: options.ReaderFlags,
 ) -> None:
     """Bound epsilon from your own attack's scores, and test a claim if one is given.
 
     The table has one row per round: a score, higher for members, and the membership.
     """
-    with common.working(report, inputs=[table]):
-        from mia_audit.cli._findings import judge
-        from mia_audit.files._json import to_json
-        from mia_audit.files._score_files import scores_and_members
-        from mia_audit.files._tables import read_table
+    with output.working(out.report, inputs=[table]):
+        from mia_audit._audit._of_scores import judge
+        from mia_audit._tables.read._reader import read_table
+        from mia_audit._tables.read._score_files import scores_and_members
 
-        claimed = (epsilon, mu, rho) != (None, None, None)
-        claim = common.claim_from(epsilon, delta, mu, rho) if claimed else None
+        claim = claimed.claim() if claimed.stated else None
         read = read_table(table, reading_from(flags))
         values, member, decision = scores_and_members(read, score_column, member_column)
         decisions = (*read.decisions, decision)
-    announce(decisions, as_json)
-    with common.working():
-        found = judge(
-            -values if reverse else values, member, claim, delta, confidence, seed, one_run
-        )
+    announce(decisions, out.as_json)
+    with output.working():
+        values = -values if reverse else values
+        found = judge(values, member, claim, claimed.delta, confidence, seed, one_run)
         summary = found.summary(table.name)
-        text = to_json(found) if as_json else summary
-    common.show(text)
-    if report is not None:
-        with common.working():
-            from mia_audit.report._plots import claim_figure
-
-            figure = claim_figure(found.scores._sides(), claim, confidence, summary.headline)
-            given = flags | {"one-run": one_run, "reverse": reverse}
-            common.write_report(report, summary, figure, decisions, given)
-    raise typer.Exit(common.STATUS.get(found.verdict or "", 0))
+    given = flags.given() | {"one-run": one_run, "reverse": reverse}
+    output.finish(found, out, decisions=decisions, flags=given, summary=summary)

@@ -1,7 +1,5 @@
 """Load the callable that FILE.py:NAME names."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import sys

@@ -1,7 +1,5 @@
 """Release a histogram by secure aggregation between MPyC processes on this machine."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Sequence
@@ -9,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mia_audit import _checks
-from mia_audit._records import printable
+from mia_audit._core import _checks
+from mia_audit._core._text import printable
 from mia_audit.errors import InputError, MiaAuditError
-from mia_audit.local_global import run_aggregators
+from mia_audit.local_global._processes import run_aggregators
 from mia_audit.mechanisms import SecureHistogram
-from mia_audit.mechanisms._randomized_response import LN_3
+from mia_audit.mechanisms._counting._randomized_response import LN_3
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -30,7 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _records(options: argparse.Namespace, categories: Sequence[str]) -> list[str]:
+def _categories_held(options: argparse.Namespace, categories: Sequence[str]) -> list[str]:
     if options.records is None:
         law = np.exp(-np.arange(len(categories)) / 2)
         users = _checks.count("--users", options.users)
@@ -50,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         histogram = SecureHistogram(
             categories, options.epsilon, options.aggregators, options.corrupt
         )
-        records = _records(options, categories)
+        records = _categories_held(options, categories)
         release = run_aggregators(histogram, records, timeout=options.timeout)
     except MiaAuditError as error:
         print(f"Error: {printable(error)}", file=sys.stderr)

@@ -4,8 +4,6 @@ It prints its port, reads the settings as a line of JSON and then each user's sh
 integers, and prints its share of the noisy sum. It ends when its input closes.
 """
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os
@@ -16,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit.mechanisms._secure_histogram import noise_share
-from mia_audit.mechanisms._shamir import PRIME
+from mia_audit.mechanisms._counting._secure_histogram import noise_share
+from mia_audit.mechanisms._counting._shamir import PRIME
 
 LOOPBACK = "127.0.0.1"
 

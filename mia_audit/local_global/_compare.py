@@ -1,22 +1,20 @@
 """How many users each privacy model needs to find and count the categories of a population."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from mia_audit import _checks
-from mia_audit._progress import Progress
+from mia_audit._core import _checks
+from mia_audit._run._runner import Folder
 from mia_audit.errors import InputError
-from mia_audit.local_global._result import MODELS, ModelComparison
-from mia_audit.local_global._study import mean_and_error, stream, user_counts
+from mia_audit.local_global._result import ModelComparison
+from mia_audit.local_global._study import mean_and_error, study, user_counts
 from mia_audit.mechanisms import LaplaceHistogram, RandomizedResponse, Rappor, SecureHistogram
-from mia_audit.mechanisms._detection import Estimates
-from mia_audit.mechanisms._randomized_response import LN_3
-from mia_audit.mechanisms._rappor_decoder import Decoder, TooManyCandidates
+from mia_audit.mechanisms._counting._detection import Estimates
+from mia_audit.mechanisms._counting._randomized_response import LN_3
+from mia_audit.mechanisms._counting._rappor_decoder import Decoder, TooManyCandidates, report_rates
 
 _USERS = tuple(step * 10**power for power in range(2, 8) for step in (1, 3))[:-1]
 
@@ -31,6 +29,8 @@ def compare_models(
     rappor: Rappor | None = None,
     seed: int | None = None,
     progress: bool | None = None,
+    n_jobs: int | None = None,
+    checkpoint: Folder = None,
 ) -> ModelComparison:
     """Measure what local and global privacy find out about a population, by number of users.
 
@@ -53,10 +53,8 @@ def compare_models(
     rappor : Rappor, optional
         It must claim `epsilon`. By default it has one hash, 64 cohorts, q = 0.75, the p that
         `epsilon` needs, and 32 bits for every 200 categories.
-    seed : int, optional
-        By default one is drawn, and recorded in the result.
-    progress : bool, optional
-        By default a bar appears on long work in a terminal.
+    seed, progress, n_jobs, checkpoint
+        As in `mia_audit.audit`.
 
     Examples
     --------
@@ -69,29 +67,21 @@ def compare_models(
     epsilon = _checks.number("epsilon", epsilon, above=0, at_most=30)
     repeats = _checks.count("repeats", repeats, at_least=2)
     alpha = _checks.number("alpha", alpha, above=0, at_most=0.5)
-    seed = _checks.seed_or_fresh(seed)
-    models = _Models(len(shares), epsilon, _matching(rappor, epsilon, len(shares)))
-    found = np.empty((repeats, len(MODELS), len(sizes), 4))
-    with Progress("compare_models", repeats * len(sizes), progress) as bar:
-        for j, n in enumerate(sizes.tolist()):
-            for repeat in range(repeats):
-                rng = stream(seed, n, repeat)
-                for i, (estimates, correction) in enumerate(
-                    models(rng.multinomial(n, shares), rng)
-                ):
-                    detected = estimates.detected(alpha, correction)
-                    error = np.sqrt(np.mean((estimates.estimate / n - shares) ** 2))
-                    found[repeat, i, j] = *_f1_precision_recall(detected, shares > 0), error
-                bar.advance(1)
+    models = _Models(shares, epsilon, _matching(rappor, epsilon, len(shares)), alpha)
+    options = {"seed": seed, "n_jobs": n_jobs, "checkpoint": checkpoint, "progress": progress}
+    plan = {"epsilon": epsilon, "alpha": alpha}
+    data = {"distribution": shares, "rappor": models.rappor}
+    found, seed = study("compare_models", models, sizes, repeats, plan=plan, data=data, **options)
     notes = []
-    if models.refused:
+    if (refused := found[:, :, -1, -1] > 0).any():
         notes.append(
-            f"RAPPOR's decoder could not tell the categories apart in {len(models.refused):,} "
-            f"runs, with up to {max(models.refused):,} users. Those runs count as finding nothing."
+            f"RAPPOR's decoder could not tell the categories apart in {refused.sum():,} runs, with "
+            f"up to {sizes[refused.any(axis=0)].max():,} users. Those runs count as finding "
+            "nothing."
         )
     if shares.all():
         notes.append("Every category is present, so F1 does not penalise false detections.")
-    means, errors = mean_and_error(found)
+    means, errors = mean_and_error(found[..., :-1].swapaxes(1, 2))
     return ModelComparison(
         epsilon=epsilon,
         users=sizes,
@@ -166,32 +156,42 @@ def rappor_tally(decoder: Decoder, counts: np.ndarray, rng: Any) -> tuple[np.nda
         ],
         dtype=np.int64,
     ).reshape(2, rappor.cohorts, -1)
-    low, high = rappor._rates
+    low, high = report_rates(rappor)
     return rng.binomial(sets, high) + rng.binomial(sizes[..., None] - sets, low), sizes
 
 
 class _Models:
     """Runs each of `MODELS`, in that order, on one population."""
 
-    def __init__(self, categories: int, epsilon: float, rappor: Rappor) -> None:
-        self.rappor = rappor
-        self.refused: list[int] = []
+    def __init__(self, shares: np.ndarray, epsilon: float, rappor: Rappor, alpha: float) -> None:
+        self.rappor, self._shares, self._alpha, categories = rappor, shares, alpha, len(shares)
         self._histograms = (
             LaplaceHistogram(categories, epsilon, "add-remove"),
             LaplaceHistogram(categories, epsilon, "replace"),
             SecureHistogram(categories, epsilon),
         )
+        self._nothing = Estimates(np.zeros(categories), np.nan, np.full(categories, np.nan))
         self._survey = RandomizedResponse(epsilon, categories=categories)
         self._decoder = Decoder(rappor, [str(i) for i in range(categories)])
 
-    def __call__(self, counts: np.ndarray, rng: Any) -> Iterator[tuple[Estimates, str]]:
+    def __call__(self, users: int, rng: np.random.Generator) -> list[tuple[float, ...]]:
+        """Each model's F1, precision, recall and error, and whether its decoder refused."""
+        rows: list[tuple[float, ...]] = []
+        for estimates, correction in self._run(rng.multinomial(users, self._shares), rng):
+            found = _f1_precision_recall(
+                estimates.detected(self._alpha, correction), self._shares > 0
+            )
+            error = np.sqrt(np.mean((estimates.estimate / users - self._shares) ** 2))
+            rows.append((*found, error, estimates is self._nothing))
+        return rows
+
+    def _run(self, counts: np.ndarray, rng: Any) -> Iterator[tuple[Estimates, str]]:
         for histogram in self._histograms:
             yield histogram._estimates(counts + histogram._noise(rng, 1)[0]), "none"
         yield self._survey._estimates(response_tally(self._survey, counts, rng)), "none"
         try:
             decoded = self._decoder.estimates(*rappor_tally(self._decoder, counts, rng))
         except TooManyCandidates:
-            self.refused.append(int(counts.sum()))
-            decoded = Estimates(np.zeros(len(counts)), np.nan, np.full(len(counts), np.nan))
+            decoded = self._nothing
         yield decoded, "none"
         yield decoded, "bonferroni"

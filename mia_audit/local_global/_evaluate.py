@@ -1,21 +1,17 @@
 """How many users a private recommender needs."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mia_audit import _checks
-from mia_audit._progress import Progress
+from mia_audit._core import _checks
+from mia_audit._core._hints import DataFrame
+from mia_audit._run._runner import Folder
 from mia_audit.errors import InputError
 from mia_audit.local_global._recommender import Recommender
 from mia_audit.local_global._result import RecommenderAccuracy
-from mia_audit.local_global._study import mean_and_error, stream, user_counts
-
-if TYPE_CHECKING:
-    import pandas as pd
+from mia_audit.local_global._study import mean_and_error, stream, study, user_counts
 
 _USERS = (100, 300, 1000, 3000, 10_000, 30_000, 100_000)
 # The true table, the counts that the sampled users give, and their private release.
@@ -27,7 +23,7 @@ def _random_law(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     return rng.dirichlet(np.ones(shape[-1]), contexts).ravel() / contexts
 
 
-def synthetic_visits(users: int, *, visits: int = 1, seed: int | None = None) -> pd.DataFrame:
+def synthetic_visits(users: int, *, visits: int = 1, seed: int | None = None) -> DataFrame:
     """A made-up table for the default `Recommender`, with `visits` rows for each user.
 
     The 20 contexts are equally likely. Each has its own distribution over the 8 places, drawn
@@ -57,7 +53,7 @@ class _Synthetic:
         return law, counts, counts + self._model._histogram._noise(rng, 1)[0]
 
 
-class _Table:
+class _GivenVisits:
     def __init__(self, model: Recommender, visits: Any) -> None:
         self._model, (self._cells, self._owners) = model, model._read(visits)
         if not len(self._cells):
@@ -86,13 +82,15 @@ def share_right(truth: np.ndarray, table: np.ndarray, top: int, rng: np.random.G
 
 def evaluate_recommender(
     recommender: Recommender | None = None,
-    visits: pd.DataFrame | None = None,
+    visits: DataFrame | None = None,
     *,
     users: Any = None,
     top: int = 3,
     repeats: int = 20,
     seed: int | None = None,
     progress: bool | None = None,
+    n_jobs: int | None = None,
+    checkpoint: Folder = None,
 ) -> RecommenderAccuracy:
     """Measure the share of contexts whose top categories are exactly right, by number of users.
 
@@ -109,10 +107,8 @@ def evaluate_recommender(
     top : int
         This many categories must be the true top ones, in any order.
     repeats : int
-    seed : int, optional
-        By default one is drawn, and recorded in the result.
-    progress : bool, optional
-        By default a bar appears on long work in a terminal.
+    seed, progress, n_jobs, checkpoint
+        As in `mia_audit.audit`.
 
     Examples
     --------
@@ -129,10 +125,10 @@ def evaluate_recommender(
     top, width = _checks.count("top", top), model._shape[-1]
     if top >= width:
         raise InputError(f"top must be below the {width} values of {model.target!r}, got {top}.")
-    repeats, seed = _checks.count("repeats", repeats, at_least=2), _checks.seed_or_fresh(seed)
-    population = _Synthetic(model) if visits is None else _Table(model, visits)
+    repeats = _checks.count("repeats", repeats, at_least=2)
+    population = _Synthetic(model) if visits is None else _GivenVisits(model, visits)
     sizes, notes = user_counts(_USERS if users is None else users), []
-    if isinstance(population, _Table):
+    if isinstance(population, _GivenVisits):
         if users is None:
             sizes = np.r_[sizes[sizes < population.users], population.users]
         if sizes[-1] > population.users:
@@ -140,25 +136,27 @@ def evaluate_recommender(
         notes.append(
             "The whole table is taken as the truth, which flatters samples near its own size."
         )
-    found = np.empty((repeats, len(sizes), 2))
-    with Progress("evaluate_recommender", repeats * len(sizes), progress) as bar:
-        for repeat, j in np.ndindex(repeats, len(sizes)):
-            rng = stream(seed, int(sizes[j]), repeat)
-            truth, exact, private = (t.reshape(-1, width) for t in population.draw(sizes[j], rng))
-            seen = truth.any(axis=1)
-            found[repeat, j] = [
-                share_right(truth[seen], t[seen], top, rng) for t in (private, exact)
-            ]
-            bar.advance(1)
-    if not seen.all():
-        notes.append(f"{(~seen).sum():,} context(s) have no visits, and were not judged.")
-    means, errors = mean_and_error(found)
+
+    def measure(users: int, rng: np.random.Generator) -> list[float]:
+        truth, exact, private = (t.reshape(-1, width) for t in population.draw(users, rng))
+        seen = truth.any(axis=1)
+        right = [share_right(truth[seen], t[seen], top, rng) for t in (private, exact)]
+        return [*right, seen.sum(), (~seen).sum()]
+
+    options = {"seed": seed, "n_jobs": n_jobs, "checkpoint": checkpoint, "progress": progress}
+    plan, data = {"top": top}, {"recommender": model, "visits": visits}
+    title = "evaluate_recommender"
+    found, seed = study(title, measure, sizes, repeats, plan=plan, data=data, **options)
+    judged, unseen = map(int, found[-1, -1, 2:])
+    if unseen:
+        notes.append(f"{unseen:,} context(s) have no visits, and were not judged.")
+    means, errors = mean_and_error(found[..., :2])
     return RecommenderAccuracy(
         epsilon=model.claim.epsilon,
         max_visits=model.max_visits,
         top=top,
         users=sizes,
-        contexts=int(seen.sum()),
+        contexts=judged,
         population=population.words,
         repeats=repeats,
         seed=seed,

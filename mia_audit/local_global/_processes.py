@@ -1,7 +1,5 @@
 """Secure aggregation with each aggregator in a process of its own."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import json
@@ -17,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit import _checks
+from mia_audit._core import _checks
 from mia_audit.errors import InputError, MechanismError
 from mia_audit.mechanisms import SecureHistogram
-from mia_audit.mechanisms._shamir import recombine
+from mia_audit.mechanisms._counting._shamir import recombine
 
 _GRACE_SECONDS = 3.0  # For the others to finish, once an aggregator is lost.
 _COMMAND = (sys.executable, "-P", "-m", "mia_audit.local_global._aggregator")

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mia_audit import _checks
-from mia_audit._claims import DP
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP
+from mia_audit._core._hints import DataFrame, Series
 from mia_audit.errors import InputError
 from mia_audit.mechanisms import LaplaceHistogram
-from mia_audit.mechanisms._categories import Categories
-from mia_audit.mechanisms._draws import Rng, check_rng, rounds_of
-from mia_audit.mechanisms._randomized_response import LN_3
-
-if TYPE_CHECKING:
-    import pandas as pd
+from mia_audit.mechanisms._counting._categories import Categories
+from mia_audit.mechanisms._counting._draws import Rng, check_rng, rounds_of
+from mia_audit.mechanisms._counting._randomized_response import LN_3
 
 _PLACES = {
     "weekend": (False, True),
@@ -141,12 +139,12 @@ class Recommender:
         tables = self._release(*self._read(visits), np.random.default_rng(rng), rounds_of(size))
         return tables[0] if size is None else tables
 
-    def fit(self, visits: pd.DataFrame, rng: Rng = None) -> Recommender:
+    def fit(self, visits: DataFrame, rng: Rng = None) -> Recommender:
         """Learn from a table with one row per visit. Each call spends epsilon anew."""
         self._table = self(visits, rng).reshape(self._shape)
         return self
 
-    def recommend(self, context: Mapping[str, Any], top: int = 3) -> pd.Series:
+    def recommend(self, context: Mapping[str, Any], top: int = 3) -> Series:
         """The `top` likeliest categories and their probabilities, likeliest first.
 
         `context` gives a value for any of the context columns. The others are summed out.

@@ -1,20 +1,19 @@
 """Utility against the number of users."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from mia_audit import _checks
-from mia_audit._records import Result, Summary, percent, versions
+from mia_audit._core import _checks
+from mia_audit._core._hints import DataFrame, Figure, Series
+from mia_audit._core._text import percent
+from mia_audit._core._version import versions
+from mia_audit._results._base import Result
+from mia_audit._results._style import COLOURS, panels
+from mia_audit._results._summary import Summary
 from mia_audit.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
 
 # Saved results hold one row for each of these, in this order.
 ADD_REMOVE, REPLACE, SECURE = "Laplace, add-remove", "Laplace, replace", "secure aggregation"
@@ -26,6 +25,13 @@ _GOOD_F1, _GOOD_ERROR = 0.75, 0.01
 
 def _rounded(number: float) -> str:
     return f"{float(f'{number:.2g}'):,.10g}"
+
+
+def _draw_curve(ax: Any, users: Any, mean: Any, error: Any, style: str, **line: Any) -> None:
+    """The mean, in a band of two standard errors."""
+    colour = ax.plot(users, mean, style, markersize=3.5, **line)[0].get_color()
+    ax.fill_between(users, mean - 2 * error, mean + 2 * error, color=colour, alpha=0.15, lw=0)
+    ax.set(xscale="log", xlabel="users")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -55,7 +61,7 @@ class ModelComparison(Result):
     _errors: np.ndarray
 
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> DataFrame:
         """One row for each `model` and number of `users`, with means over the repeats.
 
         `f1`, `precision` and `recall` judge which categories were found. `error` is the root
@@ -71,7 +77,7 @@ class ModelComparison(Result):
                 columns[f"{metric}_se"] = self._errors[..., i].flatten()
         return pd.DataFrame(columns)
 
-    def users_needed(self, *, f1: float | None = None, error: float | None = None) -> pd.Series:
+    def users_needed(self, *, f1: float | None = None, error: float | None = None) -> Series:
         """The users that each model needs to reach an F1 (0.75 by default), or else an error.
 
         It is interpolated on a log scale. A model that is there from the start gets the fewest
@@ -99,14 +105,23 @@ class ModelComparison(Result):
         around = slice(short[-1], short[-1] + 2)
         return float(round(math.exp(np.interp(0, margin[around], np.log(self.users[around])))))
 
-    def plot(self) -> Figure:
+    def plot(self, *, ax: Any = None) -> Figure:
         """Draw each model's F1 and error against the number of users."""
-        from mia_audit.report._local_global_plots import comparison_figure
-
-        return comparison_figure(self)
-
-    def __repr__(self) -> str:
-        return f"<ModelComparison: {self._summary().headline}>"
+        title = f"Global (solid) and local (dashed) privacy at ε = {self.epsilon:.3g}"
+        figure, axes = panels(ax, 2, title=title)
+        for panel, metric in zip(axes, map(METRICS.index, ("f1", "error")), strict=False):
+            # The last model is a correction, which changes no estimate.
+            for i, model in enumerate(MODELS if panel is axes[0] else MODELS[:-1]):
+                curve = self.users, self._means[i, :, metric], self._errors[i, :, metric]
+                style = "s--" if model in LOCAL else "o-"
+                _draw_curve(panel, *curve, style, color=COLOURS[i], label=model)
+        axes[0].set(title="Which categories are present?", ylabel="F1", ylim=(-0.02, 1.02))
+        for panel in axes[1:]:
+            panel.set(title="How common is each?", ylabel="RMS error of a share", yscale="log")
+        owner, place = (figure, "outside lower center") if ax is None else (axes[0], "best")
+        entries = axes[0].get_legend_handles_labels()
+        owner.legend(*entries, loc=place, ncols=3 if ax is None else 1, frameon=False)
+        return figure
 
     def _in_words(self, needed: float) -> str:
         if needed == math.inf:
@@ -194,7 +209,7 @@ class RecommenderAccuracy(Result):
     _errors: np.ndarray
 
     @property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> DataFrame:
         """For each number of `users`, the share of contexts whose top categories are right.
 
         The columns `private` and `not_private` each have a standard error, ending in `_se`.
@@ -206,14 +221,18 @@ class RecommenderAccuracy(Result):
             columns |= {name: self._means[:, i], f"{name}_se": self._errors[:, i]}
         return pd.DataFrame(columns)
 
-    def plot(self) -> Figure:
+    def plot(self, *, ax: Any = None) -> Figure:
         """Draw both accuracies against the number of users."""
-        from mia_audit.report._local_global_plots import recommender_figure
-
-        return recommender_figure(self)
-
-    def __repr__(self) -> str:
-        return f"<RecommenderAccuracy: {self._summary().headline}>"
+        figure, (panel,) = panels(ax)
+        lines = ("o-", f"private, ε = {self.epsilon:.3g}"), ("s--", "not private")
+        for i, (style, label) in enumerate(lines):
+            _draw_curve(
+                panel, self.users, self._means[:, i], self._errors[:, i], style, label=label
+            )
+        panel.set(title=f"Contexts whose top {self.top} are exactly right", ylim=(-0.02, 1.02))
+        panel.set_ylabel(f"share of {self.contexts:,} contexts")
+        panel.legend(frameon=False)
+        return figure
 
     def _summary(self) -> Summary:
         private, exact = self._means[-1]
@@ -224,7 +243,6 @@ class RecommenderAccuracy(Result):
         facts["Population"] = self.population
         facts["Privacy"] = f"epsilon {self.epsilon:.4g}, at most {self.max_visits:,} visit(s) each"
         facts["Seed"] = str(self.seed)
-        settings = ("epsilon", "max_visits", "top", "repeats", "seed")
         return Summary(
             "A private recommender",
             f"With {self.users[-1]:,} users the top {self.top} are right in {private:.0%} of "
@@ -235,6 +253,6 @@ class RecommenderAccuracy(Result):
                 "Without privacy there is no noise and no cap on a user's visits.",
                 "These figures come from the exact data, so they are not private themselves.",
             ),
-            {name: repr(getattr(self, name)) for name in settings} | self.versions,
+            self._settings("epsilon", "max_visits", "top", "repeats", "seed"),
             self.table,
         )

@@ -1,15 +1,13 @@
 """The empirical mean, and the noise and subsampling that wrap any mechanism."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
-from mia_audit._protocols import Mechanism, check_callable, with_rng
+from mia_audit._core import _checks
+from mia_audit._core._protocols import Mechanism, check_callable, with_rng
 from mia_audit.errors import InputError
 
 

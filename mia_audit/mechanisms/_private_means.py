@@ -1,15 +1,13 @@
 """Clipped means with calibrated noise."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
-from mia_audit._claims import DP, GDP, Claim
-from mia_audit._protocols import Score, batched
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP, GDP, Claim
+from mia_audit._core._protocols import Score, batched
 from mia_audit.errors import InputError
 from mia_audit.mechanisms._means import records_of
 
@@ -31,7 +29,7 @@ class _ClippedMean:
         # Clipping lets NaN through, and a NaN output would give its record away.
         mean = np.where(np.isnan(records), (low + high) / 2, records.clip(low, high)).mean(axis=0)
         widths = np.broadcast_to(high - low, np.shape(mean)).ravel()
-        return mean, float(np.linalg.norm(widths, self._norm)) / len(records) / self.claim._value
+        return mean, float(np.linalg.norm(widths, self._norm)) / len(records) / self.claim.value
 
     def __call__(self, data: Any, rng: np.random.Generator, size: int | None = None) -> Any:
         mean, scale = self._mean_and_scale(data)

@@ -1,7 +1,5 @@
 """Find the one record in which two datasets differ, and say it in words."""
 
-from __future__ import annotations
-
 import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence
@@ -9,24 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._records import shorten
+from mia_audit._core._arrays import is_pandas, is_tensor, to_numpy
+from mia_audit._core._text import shorten
 from mia_audit.errors import InputError
 
 _UNCHECKED = "If they are neighbours in another sense, pass relation='custom'."
 
 
-def _is_pandas(value: Any) -> bool:
-    return hasattr(value, "iloc")
-
-
 def _is_array(value: Any) -> bool:
     return getattr(value, "ndim", 0) >= 1
-
-
-def _numpy(value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):
-        return np.asarray(value.detach().cpu())
-    return np.asarray(value.toarray() if hasattr(value, "toarray") else value)
 
 
 def same(a: Any, b: Any) -> bool:
@@ -34,7 +23,7 @@ def same(a: Any, b: Any) -> bool:
     if a is b:
         return True
     if _is_array(a) or _is_array(b):
-        a, b = _numpy(a), _numpy(b)
+        a, b = to_numpy(a), to_numpy(b)
         return a.shape == b.shape and not _unequal(a, b).any()
     if isinstance(a, Mapping) and isinstance(b, Mapping):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
@@ -61,10 +50,10 @@ def _unequal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _columns(data: Any) -> dict[Any, np.ndarray]:
     """The dataset as named arrays with one record per row. The name None is the record itself."""
-    if _is_pandas(data) and data.ndim == 2:
+    if is_pandas(data) and data.ndim == 2:
         return {(j, name): data.iloc[:, j].to_numpy() for j, name in enumerate(data.columns)}
     if _is_array(data):
-        return {None: _numpy(data)}
+        return {None: to_numpy(data)}
     if isinstance(data, tuple | Mapping) and data:
         parts = dict(data) if isinstance(data, Mapping) else dict(enumerate(data))
         lists = isinstance(data, Mapping) or len(data) == 2
@@ -98,7 +87,7 @@ def _show(value: Any) -> str:
 
 
 def _row_name(data: Any, row: int) -> str:
-    return f"row {_show(data.index[row])}" if _is_pandas(data) else f"record {row}"
+    return f"row {_show(data.index[row])}" if is_pandas(data) else f"record {row}"
 
 
 def _replacement(name: str, a: dict[Any, np.ndarray], b: dict[Any, np.ndarray], row: int) -> str:
@@ -132,7 +121,7 @@ def find_difference(without: Any, with_target: Any) -> tuple[str, str]:
         if len(rows) == 1:
             row = int(rows[0])
             words = _replacement(_row_name(with_target, row), a, b, row)
-            if len(a) > 1 and not _is_pandas(with_target):  # It could be meant as records.
+            if len(a) > 1 and not is_pandas(with_target):  # It could be meant as records.
                 words += f" (the data were read as {len(a)} columns)"
             return "replace", words
         if not len(rows):
@@ -162,18 +151,18 @@ def in_common_types(a: Any, b: Any) -> tuple[Any, Any]:
     """The two datasets with each numeric column in a dtype that holds both sides."""
     if type(a) is not type(b):
         return a, b
-    if isinstance(a, np.ndarray) or (_is_pandas(a) and a.ndim == 1):
+    if isinstance(a, np.ndarray) or (is_pandas(a) and a.ndim == 1):
         plain = all(isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf" for x in (a, b))
         if plain and a.dtype != b.dtype:
             common = np.result_type(*(x.dtype for x in (a, b) if x.size))
             return a.astype(common), b.astype(common)
-    elif _is_pandas(a) and a.columns.equals(b.columns):
+    elif is_pandas(a) and a.columns.equals(b.columns):
         for j in np.flatnonzero((a.dtypes != b.dtypes).to_numpy()):
             for side, column in zip(
                 (a, b), in_common_types(a.iloc[:, j], b.iloc[:, j]), strict=True
             ):
                 side.isetitem(j, column)
-    elif hasattr(a, "detach"):
+    elif is_tensor(a):
         common = (a.reshape(-1)[:0] + b.reshape(-1)[:0]).dtype
         return a.to(common), b.to(common)
     elif type(a) is dict and a.keys() == b.keys():

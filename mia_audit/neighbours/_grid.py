@@ -1,13 +1,12 @@
 """A dataset as columns of cells that can be put back into the type that the user gave."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from mia_audit._core._arrays import as_frame, is_pandas
 from mia_audit.errors import InputError
 
 
@@ -23,7 +22,7 @@ def _holds(dtype: Any, cells: list[Any]) -> bool:
 
 class Grid:
     def __init__(self, base: Any) -> None:
-        self._base, self._pandas = base, hasattr(base, "iloc")
+        self._base, self._pandas = base, is_pandas(base)
         if not (self._pandas or isinstance(base, list | tuple | np.ndarray)):
             raise InputError(
                 f"base must be an array, a list or a DataFrame, got {type(base).__name__}."
@@ -43,7 +42,7 @@ class Grid:
         base = self._base
         columns: list[Any]
         if self._pandas:
-            frame = base.to_frame() if base.ndim == 1 else base
+            frame = as_frame(base)
             return list(frame.columns), [frame.iloc[:, j] for j in range(frame.shape[1])]
         if isinstance(base, np.ndarray):
             if base.dtype.names:

@@ -1,14 +1,12 @@
 """Two fixed neighbouring inputs: the worst-case game."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from mia_audit import _checks
-from mia_audit._claims import RELATIONS
-from mia_audit._records import Record
+from mia_audit._core import _checks
+from mia_audit._core._claims import RELATIONS
+from mia_audit._core._record import Record
 from mia_audit.errors import InputError
 from mia_audit.neighbours._compare import describe_freely, find_difference, in_common_types, same
 

@@ -1,11 +1,9 @@
 """Neighbouring vectors of query answers, after the patterns of StatDP (Ding et al., 2018)."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from mia_audit import _checks
-from mia_audit._records import shorten
+from mia_audit._core import _checks
+from mia_audit._core._text import shorten
 from mia_audit.neighbours._pair import Pair
 
 

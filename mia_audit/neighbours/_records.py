@@ -1,16 +1,14 @@
 """Neighbouring datasets built around the records that most often break a mechanism."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from mia_audit import _checks
+from mia_audit._core import _checks
+from mia_audit._moments._reference import Reference
 from mia_audit._moments._shrunk import SampleMoments
-from mia_audit._moments._table import Table
 from mia_audit.errors import InputError
 from mia_audit.neighbours._compare import same
 from mia_audit.neighbours._grid import Grid
@@ -45,7 +43,9 @@ def _most_exposed(grid: Grid) -> int | None:
     values = grid.numbers()
     if len(values) < 3 or not values.size or min(values.shape) > 5000:
         return None
-    metric = SampleMoments(Table(values, "base")).metric(np.zeros(values.shape[1]), leave_out=True)
+    metric = SampleMoments(Reference(values, "base")).metric(
+        np.zeros(values.shape[1]), leave_out=True
+    )
     return int(metric.exposure(values, lambda share: None).squared_distance.argmax())
 
 
@@ -123,13 +123,8 @@ def of_records(base: Any, *, bounds: Any = None, relation: str) -> list[Pair]:
             plans.append((everything, [], [words], f"{words} is added"))
         else:
             # Each record is set against the far end of the range, for the widest gap.
-            old = (
-                last
-                if low not in proposals
-                else high
-                if "below" in words or "minus" in words
-                else low
-            )
+            far_end = high if "below" in words or "minus" in words else low
+            old = far_end if low in proposals else last
             plans.append((everything[:-1], [old], [words], f"{words} replaces {old}"))
     if relation == "add-remove":  # Under "replace" the size is public, and a mechanism may fix it.
         ends = (

@@ -1,7 +1,5 @@
 """Shape handling shared by the scores of a released mean."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,13 +1,11 @@
 """Scores that are linear in the release."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
+from mia_audit._core import _checks
 from mia_audit._moments._known import attack_weights, release_variance
-from mia_audit.populations import Population, _as_population
+from mia_audit.populations import Population, as_population, moments_of, record_of
 from mia_audit.scores._base import MeanScore
 
 
@@ -28,8 +26,8 @@ class ScalarProduct(Linear):
     """(z-μ)ᵀ(o-μ), the baseline that ignores the covariance."""
 
     def __init__(self, population: Population | ArrayLike, target: ArrayLike) -> None:
-        law = _as_population(population)
-        weights = law._record("target", target) - law.mean
+        law = as_population(population)
+        weights = record_of(law, "target", target) - law.mean
         super().__init__(weights, -float(weights @ law.mean))
 
 
@@ -53,12 +51,12 @@ class Covariance(Linear):
         subsample: float = 1.0,
         sampling: str = "rows",
     ) -> None:
-        law = _as_population(population)
-        record, n = law._record("target", target), _checks.count("n", n)
+        law = as_population(population)
+        record, n = record_of(law, "target", target), _checks.count("n", n)
         rate = _checks.number("subsample", subsample, above=0, at_most=1)
         sampling = _checks.one_of("sampling", sampling, ("rows", "columns"))
         gamma = _checks.per_column("noise", noise, law.d)
-        extra = release_variance(law._moments, gamma, rate, sampling)
-        weights = attack_weights(law._moments, record, extra)
+        extra = release_variance(moments_of(law), gamma, rate, sampling)
+        weights = attack_weights(moments_of(law), record, extra)
         shift = (record - law.mean) / (n * rate if sampling == "rows" else n)
         super().__init__(weights, -float(weights @ (law.mean + shift / 2)))

@@ -1,14 +1,19 @@
 """Scores that are not linear in the release: exact likelihood ratios and the distance."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
+from mia_audit._core import _checks
 from mia_audit._moments._known import Moments
 from mia_audit.errors import InputError
-from mia_audit.populations import Bernoulli, Gaussian, Population, _as_population
+from mia_audit.populations import (
+    Bernoulli,
+    Gaussian,
+    Population,
+    as_population,
+    moments_of,
+    record_of,
+)
 from mia_audit.scores._base import MeanScore
 
 
@@ -29,13 +34,11 @@ class LikelihoodRatio(MeanScore):
                 "Use scores.Covariance for any other."
             )
         self._population, self._width = population, population.d
-        self._target, self._n = (
-            population._record("target", target),
-            _checks.count("n", n, at_least=2),
-        )
+        self._target = record_of(population, "target", target)
+        self._n = _checks.count("n", n, at_least=2)
         if isinstance(population, Bernoulli) and not np.isin(self._target, (0, 1)).all():
             raise InputError("The target of a Bernoulli population must hold only 0 and 1.")
-        varying = population._moments.variance > 0
+        varying = moments_of(population).variance > 0
         if (self._target != population.mean)[~varying].any():
             raise InputError(
                 "The target differs in a column that never varies, so the ratio is infinite. "
@@ -55,8 +58,8 @@ class LikelihoodRatio(MeanScore):
                 # |1 - z - o| is o where z = 1, and 1 - o where z = 0.
                 return np.log(np.abs(1 - z - outputs) / np.abs(1 - z - law.p)).sum(axis=1)
         offsets, none = outputs - law.mean, np.zeros(law.d)
-        without = n * _squared_distance(law._moments, offsets, none)
-        with_target = _squared_distance(law._moments, offsets - (z - law.mean) / n, none)
+        without = n * _squared_distance(moments_of(law), offsets, none)
+        with_target = _squared_distance(moments_of(law), offsets - (z - law.mean) / n, none)
         return (without - with_target * n**2 / (n - 1) - self._varying * np.log1p(-1 / n)) / 2
 
 
@@ -69,9 +72,9 @@ class Mahalanobis(MeanScore):
     def __init__(
         self, population: Population | ArrayLike, target: ArrayLike, *, noise: ArrayLike = 0.0
     ) -> None:
-        law = _as_population(population)
-        self._moments, self._width = law._moments, law.d
-        self._target = law._record("target", target)
+        law = as_population(population)
+        self._moments, self._width = moments_of(law), law.d
+        self._target = record_of(law, "target", target)
         self._extra = _checks.per_column("noise", noise, law.d) ** 2
 
     def _of_rows(self, outputs: np.ndarray) -> np.ndarray:

@@ -3,8 +3,6 @@
 docs/methods.md gives the argument for its validity.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -22,7 +20,7 @@ _MOST_EXACT_TESTS = 8
 
 @dataclass(frozen=True)
 class Focus:
-    """A tail that other rounds found best: its index in PATHS and its share of all scores."""
+    """A tail that other rounds found best: top, bottom or both (0 to 2), and its share."""
 
     path: int
     share: float

@@ -1,14 +1,12 @@
 """The valid bound for each kind of claim and each way that the bits were chosen."""
 
-from __future__ import annotations
-
 import zlib
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from mia_audit._claims import DP, Claim
+from mia_audit._core._claims import DP, Claim
 from mia_audit.stats._betting import Focus, betting_bound
 from mia_audit.stats._counts import box_bound
 from mia_audit.stats._cuts import Sides, all_cuts

@@ -1,16 +1,12 @@
 """Clopper-Pearson bounds from the four counts of one test that was fixed beforehand."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mia_audit import _checks
-from mia_audit._claims import DP, GDP, ZCDP, Claim
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP, GDP, ZCDP, Claim
 from mia_audit.errors import InputError
-
-_RENYI_ORDERS = 1 + np.geomspace(1e-3, 1e3, 120)
 
 
 def rate_low(hits: ArrayLike, trials: ArrayLike, alpha: ArrayLike) -> np.ndarray:
@@ -24,36 +20,11 @@ def rate_high(hits: ArrayLike, trials: ArrayLike, alpha: ArrayLike) -> np.ndarra
     return 1 - rate_low(np.subtract(trials, hits), trials, alpha)
 
 
-def implied(claim: Claim, tpr: np.ndarray, fpr: np.ndarray) -> np.ndarray:
-    """The least value of the claim's parameter that allows a test with these rates.
-
-    Negative when the test is no better than guessing, so that weak tests can still be ranked.
-    """
-    tpr, fpr = np.clip(tpr, 1e-300, 1 - 1e-16), np.clip(fpr, 1e-300, 1 - 1e-16)
-    if isinstance(claim, GDP):
-        return special.ndtri(tpr) - special.ndtri(fpr)
-    if isinstance(claim, ZCDP):
-        rho = np.maximum(_least_rho(tpr, fpr), _least_rho(fpr, tpr))
-        return np.where(tpr > fpr, rho, tpr - fpr)
-    ratio = np.maximum((tpr - claim.delta) / fpr, (1 - fpr - claim.delta) / (1 - tpr))
-    return np.log(np.maximum(ratio, 1e-300))
-
-
-def _least_rho(p: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """Largest D_a(Bernoulli(p) || Bernoulli(q)) / a over orders a >= 1."""
-    a = _RENYI_ORDERS.reshape(-1, *[1] * np.ndim(p))
-    renyi = np.logaddexp(
-        a * np.log(p) + (1 - a) * np.log(q), a * np.log1p(-p) + (1 - a) * np.log1p(-q)
-    ) / (a - 1)
-    kl = special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q)
-    return np.maximum(kl, (renyi / a).max(axis=0))
-
-
 def box_bound(
     claim: Claim, tp: ArrayLike, members: int, fp: ArrayLike, others: int, alpha: float
 ) -> np.ndarray:
     """The claim's parameter at the least favourable corner of the two rates' confidence box."""
-    return implied(claim, rate_low(tp, members, alpha / 2), rate_high(fp, others, alpha / 2))
+    return claim.implied(rate_low(tp, members, alpha / 2), rate_high(fp, others, alpha / 2))
 
 
 def _from_counts(claim: Claim, counts: dict[str, int], confidence: float) -> float:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-PATHS = ("top", "bottom", "both")
-
 
 @dataclass(frozen=True)
 class Sides:
@@ -66,7 +64,7 @@ class Cuts:
     bottom: np.ndarray
 
     def tally(self, sides: Sides) -> tuple[np.ndarray, np.ndarray]:
-        """Right and wrong guesses, each of shape (paths, cuts)."""
+        """Right and wrong guesses, each of shape (paths, cuts). Paths are top, bottom, both."""
         top_right, top_wrong = sides.at_least(self.top)
         bottom_wrong, bottom_right = sides.at_most(self.bottom)
         return (

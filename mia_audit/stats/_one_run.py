@@ -1,7 +1,5 @@
 """Bounds from one run with many canaries, each included by its own fair coin."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from mia_audit import _checks
-from mia_audit._claims import DP, GDP, Claim
-from mia_audit._records import Record
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP, GDP, Claim, epsilon_claim
+from mia_audit._core._record import Record
 from mia_audit.errors import AuditWarning, InputError
 from mia_audit.stats._betting import largest_refuted
 from mia_audit.stats._bounds import Bound
@@ -21,46 +19,55 @@ from mia_audit.stats._scores import REVERSED_WARNING, labelled_scores, looks_rev
 
 
 def _check_counts(canaries: int, guesses: int, correct: int) -> tuple[int, int, int]:
-    m = _checks.count("canaries", canaries)
-    r = _checks.count("guesses", guesses, at_least=0)
-    v = _checks.count("correct", correct, at_least=0)
-    if not v <= r <= m:
-        raise InputError(f"Need correct <= guesses <= canaries, got {v}, {r} and {m}.")
-    return m, r, v
+    canaries = _checks.count("canaries", canaries)
+    guesses = _checks.count("guesses", guesses, at_least=0)
+    correct = _checks.count("correct", correct, at_least=0)
+    if not correct <= guesses <= canaries:
+        raise InputError(
+            f"Need correct <= guesses <= canaries, got {correct}, {guesses} and {canaries}."
+        )
+    return canaries, guesses, correct
 
 
-def _p_value(m: int, r: int, v: int, epsilon: float, delta: float) -> float:
-    if v == 0:
+def _p_value(canaries: int, guesses: int, correct: int, epsilon: float, delta: float) -> float:
+    """The bound of Steinke, Nasr and Jagielski, when `correct` of the `guesses` are right."""
+    from scipy.stats import binom
+
+    if correct == 0:
         return 1.0
-    q = special.expit(epsilon)
-    tail = float(special.betainc(v, r - v + 1, q))
+    wrong = special.expit(-epsilon)  # Counting wrong guesses keeps digits at a large epsilon.
+    tail = float(binom.cdf(guesses - correct, guesses, wrong))
     if delta == 0:
         return tail
-    k = np.arange(v - 1, -1, -1)
-    log_choose = -np.log(r + 1) - special.betaln(k + 1, r - k + 1)
-    mass = np.exp(
-        log_choose + k * special.log_expit(epsilon) + (r - k) * special.log_expit(-epsilon)
+    mass = binom.pmf(np.arange(guesses - correct + 1, guesses + 1), guesses, wrong)
+    return min(
+        1.0, tail + 2 * canaries * delta * float((mass.cumsum() / np.arange(1, correct + 1)).max())
     )
-    return min(1.0, tail + 2 * m * delta * float((mass.cumsum() / np.arange(1, v + 1)).max()))
 
 
-def _epsilon(m: int, r: int, v: int, delta: float, alpha: float) -> float:
-    return largest_refuted(lambda epsilon: alpha - _p_value(m, r, v, epsilon, delta))
+def _epsilon(canaries: int, guesses: int, correct: int, delta: float, alpha: float) -> float:
+    return largest_refuted(
+        lambda epsilon: alpha - _p_value(canaries, guesses, correct, epsilon, delta)
+    )
 
 
-def _curve_refuted(m: int, r: int, v: int, least_fpr: Callable[[float], float], a: float) -> bool:
-    right, wrong = a * v / m, a * (r - v) / m
-    for i in range(v - 1, -1, -1):
+def _curve_refuted(
+    canaries: int, guesses: int, correct: int, least_fpr: Callable[[float], float], alpha: float
+) -> bool:
+    right, wrong = alpha * correct / canaries, alpha * (guesses - correct) / canaries
+    for i in range(correct - 1, -1, -1):
         raised = least_fpr(right)
-        if raised <= wrong or right + wrong > r / m:  # Neither can change the answer any more.
-            break
-        right, wrong = min(1.0, right + (raised - wrong) * i / (r - i)), raised
-    return right + wrong > r / m
+        if raised <= wrong or right + wrong > guesses / canaries:
+            break  # Neither can change the answer any more.
+        right, wrong = min(1.0, right + (raised - wrong) * i / (guesses - i)), raised
+    return right + wrong > guesses / canaries
 
 
-def _mu(m: int, r: int, v: int, alpha: float) -> float:
+def _mu(canaries: int, guesses: int, correct: int, alpha: float) -> float:
     def margin(mu: float) -> float:
-        refuted = _curve_refuted(m, r, v, lambda x: special.ndtr(special.ndtri(x) - mu), alpha)
+        refuted = _curve_refuted(
+            canaries, guesses, correct, lambda x: special.ndtr(special.ndtri(x) - mu), alpha
+        )
         return 1.0 if refuted else -1.0
 
     return largest_refuted(margin)
@@ -108,11 +115,14 @@ class OneRun(Record):
 
     def __init__(self, scores: ArrayLike, member: ArrayLike) -> None:
         values, bits = labelled_scores(scores, member)
-        included, m = int(bits.sum()), len(bits)
-        if included in (0, m) or special.bdtr(min(included, m - included), m, 0.5) < 1e-7:
+        included, canaries = int(bits.sum()), len(bits)
+        if (
+            included in (0, canaries)
+            or special.bdtr(min(included, canaries - included), canaries, 0.5) < 1e-7
+        ):
             raise InputError(
-                f"{included:,} of {m:,} canaries are members, which fair coins would not give. "
-                "A one-run bound needs each canary included by its own fair coin."
+                f"{included:,} of {canaries:,} canaries are members, which fair coins would not "
+                "give. A one-run bound needs each canary included by its own fair coin."
             )
         self.__dict__.update(scores=values, member=bits)
 
@@ -126,43 +136,45 @@ class OneRun(Record):
         self, delta: float = 0.0, *, confidence: float = 0.95, guesses: int | None = None
     ) -> float:
         """A lower bound on epsilon, with no assumption on the mechanism."""
-        return self._bound(DP(0, delta), _checks.error_level(confidence), guesses).value
+        return one_run_bound(self, DP(0, delta), _checks.error_level(confidence), guesses).value
 
     def mu_lower(self, *, confidence: float = 0.95, guesses: int | None = None) -> float:
         """A lower bound on the mu of Gaussian DP."""
-        return self._bound(GDP(0), _checks.error_level(confidence), guesses).value
+        return one_run_bound(self, GDP(0), _checks.error_level(confidence), guesses).value
 
-    def _sides(self) -> Sides:
-        return Sides.of(self.scores, self.member)
 
-    def _bound(self, claim: Claim, alpha: float, guesses: int | None = None) -> Bound:
-        if not isinstance(claim, DP | GDP):
-            raise InputError("One-run bounds test DP and GDP claims; there is none for zCDP.")
-        m, sides = len(self), self._sides()
-        if guesses is None:
-            grid = [m // 3**k for k in range(20) if k == 0 or m // 3**k >= 20]
-        else:
-            grid = [_check_counts(m, _checks.count("guesses", guesses, at_least=2), 0)[1]]
-        if looks_reversed(sides):
-            warnings.warn(REVERSED_WARNING, AuditWarning, stacklevel=3)
+def check_one_run_claim(claim: Claim) -> None:
+    if claim.parameter == "rho":
+        raise InputError("One-run bounds test DP and GDP claims; there is none for zCDP.")
 
-        def solve(r: int, v: int) -> float:
-            level = alpha / len(grid)
-            return (
-                _mu(m, r, v, level)
-                if isinstance(claim, GDP)
-                else _epsilon(m, r, v, claim._delta, level)
-            )
 
-        ceiling = solve(grid[0], grid[0])
-        if cuts_at(sides, np.array([1])) is None:
-            return Bound(0.0, ceiling)
-        # Both bounds need exactly r guesses. Ties are broken by coins, never by row order,
-        # which may follow membership.
-        ties = np.random.default_rng([m, int(self.member.sum())]).permutation(m)
-        ranked = self.member[np.lexsort((ties, self.scores))]
-        value = max(
-            solve(r, int(ranked[m - (r - r // 2) :].sum() + (~ranked[: r // 2]).sum()))
-            for r in grid
+def one_run_bound(run: OneRun, claim: Claim, alpha: float, guesses: int | None = None) -> Bound:
+    check_one_run_claim(claim)
+    canaries, sides = len(run), Sides.of(run.scores, run.member)
+    if guesses is None:
+        grid = [canaries // 3**k for k in range(20) if k == 0 or canaries // 3**k >= 20]
+    else:
+        grid = [_check_counts(canaries, _checks.count("guesses", guesses, at_least=2), 0)[1]]
+    if looks_reversed(sides):
+        warnings.warn(REVERSED_WARNING, AuditWarning, stacklevel=3)
+
+    def solve(made: int, correct: int) -> float:
+        level = alpha / len(grid)
+        if claim.parameter == "mu":
+            return _mu(canaries, made, correct, level)
+        return _epsilon(canaries, made, correct, epsilon_claim(claim).delta, level)
+
+    ceiling = solve(grid[0], grid[0])
+    if cuts_at(sides, np.array([1])) is None:
+        return Bound(0.0, ceiling)
+    # Both bounds need exactly that many guesses. Ties are broken by coins, never by row order,
+    # which may follow membership.
+    ties = np.random.default_rng([canaries, int(run.member.sum())]).permutation(canaries)
+    ranked = run.member[np.lexsort((ties, run.scores))]
+    value = max(
+        solve(
+            made, int(ranked[canaries - (made - made // 2) :].sum() + (~ranked[: made // 2]).sum())
         )
-        return Bound(value, max(ceiling, value))
+        for made in grid
+    )
+    return Bound(value, max(ceiling, value))

@@ -1,13 +1,11 @@
 """How many rounds an audit needs to refute a claim that is wrong by a given amount."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy
 from scipy import special
 
-from mia_audit import _checks
-from mia_audit._claims import DP, GDP, Claim, check_claim
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP, GDP, Claim, check_claim, pure_epsilon
 from mia_audit.errors import InputError
 from mia_audit.stats._betting import log_wealth, stakes
 from mia_audit.stats._bounds import CHOOSING_LEVEL, choosing_share
@@ -28,7 +26,7 @@ def _gaussian_mu(epsilon: float, delta: float) -> float:
 
 def _tail_rates(claim: Claim, truth: float) -> tuple[np.ndarray, np.ndarray]:
     """TPR and FPR of nested upper tails, out from the middle, for the model mechanism."""
-    if isinstance(claim, DP) and claim.delta == 0:
+    if pure_epsilon(claim) is not None:
         t = np.r_[truth + np.linspace(8, 0, 24), np.linspace(truth, truth / 2, 9)[1:]]
         tpr = np.where(t > truth, np.exp(truth - t) / 2, 1 - np.exp(t - truth) / 2)
         return tpr, np.exp(-t) / 2
@@ -54,7 +52,7 @@ def _chance(claim: Claim, tpr: np.ndarray, fpr: np.ndarray, rounds: int, alpha: 
             axis=1
         )
         tp, fp = rng.binomial(side, tpr[::-1][at]), rng.binomial(side, fpr[::-1][at])
-        return float(np.mean(box_bound(claim, tp, side, fp, side, alpha) > claim._value))
+        return float(np.mean(box_bound(claim, tp, side, fp, side, alpha) > claim.value))
     cells = np.tile(np.diff([tpr, fpr], prepend=0).ravel(), 2) / 2
     draws = rng.multinomial(rounds, cells / cells.sum(), _REPEATS).reshape(_REPEATS, 2, 2, -1)
     counts = draws.cumsum(axis=-1)
@@ -77,7 +75,7 @@ def rounds_to_refute(
     >>> 2000 < rounds_to_refute(DP(1.0), 1.25) < 5000
     True
     """
-    truth = _checks.number("truth", truth, above=check_claim(claim)._value, at_most=100)
+    truth = _checks.number("truth", truth, above=check_claim(claim).value, at_most=100)
     power = _checks.number("power", power, above=0, at_most=0.99)
     alpha = _checks.error_level(confidence)
     rates = _tail_rates(claim, truth)

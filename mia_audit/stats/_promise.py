@@ -1,13 +1,11 @@
 """What bound an attack's pilot scores promise. This guides choices and is never reported."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from mia_audit._claims import DP, GDP, Claim
+from mia_audit._core._claims import DP, Claim
 from mia_audit.stats._betting import Focus
 from mia_audit.stats._cuts import Cuts, Sides, all_cuts
 from mia_audit.stats._roc import wilson_low
@@ -23,18 +21,17 @@ class Promise:
     error: float = 0.0
     focus: Focus | None = None
     threshold: float = 0.0
-    allowance: float = 0.0  # How much of the caution is for rivals.
+    union_cost: float = 0.0  # What the union bound over rival attacks took off `value`.
 
     @property
-    def alone(self) -> float:
-        """The value without the allowance for rivals, once it is clearly no fluke."""
-        return self.value + self.allowance * (self.value > 0)
+    def uncorrected(self) -> float:
+        """The value before the union bound, if it is significant after it."""
+        return self.value + self.union_cost * (self.value > 0)
 
     def refutes(self, claim: Claim) -> bool:
-        if isinstance(claim, DP | GDP):
-            return self.value > claim._value
         # One threshold recovers about 0.6 of a Gaussian mechanism's rho = mu² / 2.
-        return self.value > 0 and 0.3 * self.value**2 > claim.rho
+        shown = 0.3 * max(self.value, 0) ** 2 if claim.parameter == "rho" else self.value
+        return shown > claim.value
 
 
 def promise(
@@ -62,7 +59,7 @@ def promise(
     # Twins that fall in the same tail add nothing to the error of its difference in counts.
     together = _twins_together(scores, cuts) if twins else 0
     relative_error = np.sqrt(1 - 2 * together / (guesses + 4))
-    # Deep tails offer more independent chances for a fluke, so they must show more.
+    # Deep tails offer more independent chances for a false discovery, so they must show more.
     squared_z = 3.5 + 2 * np.log1p(np.log(n / guesses))
     z = np.sqrt(squared_z + 2 * np.log(rivals)) * relative_error
     if isinstance(claim, DP):
@@ -90,8 +87,6 @@ def promise(
 
 def _twins_together(scores: np.ndarray, cuts: Cuts) -> np.ndarray:
     lower, upper = (np.sort(pick(scores[::2], scores[1::2])) for pick in (np.minimum, np.maximum))
-    top, bottom = (
-        len(lower) - lower.searchsorted(cuts.top),
-        upper.searchsorted(cuts.bottom, "right"),
-    )
+    top = len(lower) - lower.searchsorted(cuts.top)
+    bottom = upper.searchsorted(cuts.bottom, "right")
     return np.stack([top, bottom, top + bottom])

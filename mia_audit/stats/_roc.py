@@ -1,38 +1,16 @@
 """Advantage, power, ROC and AUC, each with a confidence interval."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from mia_audit._results._estimate import Estimate
 from mia_audit.stats._counts import rate_high, rate_low
 from mia_audit.stats._cuts import Sides
 
 _FOLDS = 5
-
-
-class Estimate(float):
-    """A float that also carries its confidence interval, as `low` and `high`."""
-
-    low: float
-    high: float
-
-    def __new__(cls, value: float, low: float, high: float) -> Estimate:
-        self = super().__new__(cls, value)
-        self.low, self.high = float(min(low, value)), float(max(high, value))
-        return self
-
-    def __getnewargs__(self) -> Any:
-        return float(self), self.low, self.high
-
-    def __repr__(self) -> str:
-        return f"{self:.3f} [{self.low:.3f}, {self.high:.3f}]"
-
-    def __str__(self) -> str:
-        return float.__repr__(self)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """Attack scores of independent rounds, and what can be estimated from them."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from dataclasses import dataclass
@@ -10,14 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
-from mia_audit._claims import DP, GDP, ZCDP, Claim
-from mia_audit._records import Record
+from mia_audit._core import _checks
+from mia_audit._core._claims import DP, GDP, ZCDP, Claim
+from mia_audit._core._record import Record
+from mia_audit._results import _archive
+from mia_audit._results._estimate import Estimate
 from mia_audit.errors import AuditWarning, InputError
 from mia_audit.stats import _roc
 from mia_audit.stats._bounds import coins, lower_bound
 from mia_audit.stats._cuts import Sides
-from mia_audit.stats._roc import ROC, Estimate
+from mia_audit.stats._roc import ROC
 
 
 def labelled_scores(scores: ArrayLike, member: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -88,14 +88,6 @@ class Scores(Record):
         _check_classes(bits)
         self.__dict__.update(scores=values, member=bits, seed=None, _fair=False)
 
-    @classmethod
-    def _of_game(cls, scores: np.ndarray, member: np.ndarray, *, seed: int | None) -> Scores:
-        """Adopt arrays whose bits were fair coins. A tiny game may have drawn one class only."""
-        self = object.__new__(cls)
-        scores.flags.writeable = member.flags.writeable = False
-        self.__dict__.update(scores=scores, member=member, seed=seed, _fair=True)
-        return self
-
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -112,13 +104,7 @@ class Scores(Record):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the scores to one file, which `mia_audit.load` reads."""
-        from mia_audit.files._results import save
-
-        save(self, path)
-
-    def _sides(self) -> Sides:
-        _check_classes(self.member)
-        return Sides.of(self.scores, self.member)
+        _archive.save(self, path)
 
     def advantage(self, *, threshold: float | None = None, confidence: float = 0.95) -> Estimate:
         """TPR - FPR of guessing "member" above a threshold.
@@ -127,22 +113,22 @@ class Scores(Record):
         """
         if threshold is not None:
             threshold = _checks.number("threshold", threshold)
-        sides = self._sides()
+        sides = sides_of(self)
         return _roc.advantage(sides, threshold, _checks.error_level(confidence), coins(sides, None))
 
     def power(self, alpha: float = 0.05, *, confidence: float = 0.95) -> Estimate:
         """The highest true-positive rate whose false-positive rate is at most `alpha`."""
         fpr = np.array([_checks.number("alpha", alpha, at_least=0, at_most=1)])
-        band = _roc.power_band(self._sides(), fpr, _checks.error_level(confidence))
+        band = _roc.power_band(sides_of(self), fpr, _checks.error_level(confidence))
         return Estimate(*(float(part[0]) for part in band))
 
     def roc(self, *, confidence: float = 0.95) -> ROC:
         """The ROC curve, with a pointwise confidence band."""
-        return _roc.roc(self._sides(), _checks.error_level(confidence))
+        return _roc.roc(sides_of(self), _checks.error_level(confidence))
 
     def auc(self, *, confidence: float = 0.95) -> Estimate:
         """The area under the ROC curve; ties count one half."""
-        return _roc.auc(self._sides(), _checks.error_level(confidence))
+        return _roc.auc(sides_of(self), _checks.error_level(confidence))
 
     def epsilon_lower(
         self, delta: float = 0.0, *, confidence: float = 0.95, seed: int | None = None
@@ -165,10 +151,23 @@ class Scores(Record):
     def _lower(self, claim: Claim, confidence: float, seed: int | None) -> float:
         alpha = _checks.error_level(confidence)
         seed = None if seed is None else _checks.count("seed", seed, at_least=0)
-        sides = self._sides()
+        sides = sides_of(self)
         if looks_reversed(sides):
             warnings.warn(REVERSED_WARNING, AuditWarning, stacklevel=3)
         return lower_bound(claim, sides, alpha, fair=self._fair, seed=seed).value
+
+
+def game_scores(scores: np.ndarray, member: np.ndarray, *, seed: int | None) -> Scores:
+    """Adopt arrays whose bits were fair coins. A tiny game may have drawn one class only."""
+    adopted = object.__new__(Scores)
+    scores.flags.writeable = member.flags.writeable = False
+    adopted.__dict__.update(scores=scores, member=member, seed=seed, _fair=True)
+    return adopted
+
+
+def sides_of(scores: Scores) -> Sides:
+    _check_classes(scores.member)
+    return Sides.of(scores.scores, scores.member)
 
 
 REVERSED_WARNING = (

@@ -1,11 +1,9 @@
 """Bounds that stay valid when the audit stops as soon as the claim is refuted."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
 
-from mia_audit._claims import DP, Claim
+from mia_audit._core._claims import DP, Claim
 from mia_audit.stats._betting import largest_refuted, log_wealth, stakes
 from mia_audit.stats._bounds import REVERSED_SHARE, Bound, lower_bound
 from mia_audit.stats._cuts import Cuts, Sides, cuts_at
@@ -31,6 +29,7 @@ class TimeOrderBetting(_History):
 
     def __init__(self, claim: DP, alpha: float, planned: int, either_way: bool) -> None:
         super().__init__(claim, alpha, planned, either_way)
+        self._delta = claim.delta
         self._shares = 0.5 / 2.0 ** np.arange(0, max(1, np.log2(max(planned, 1) / 16)), 0.5)
         # Most mechanisms leak in broad tails; deep ones get a polynomially smaller weight.
         weights = 1 / (2 + np.arange(len(self._shares))) ** 1.5
@@ -57,7 +56,7 @@ class TimeOrderBetting(_History):
         self.rounds += len(scores)
 
     def _margin(self, right: np.ndarray, wrong: np.ndarray, alpha: float, epsilon: float) -> float:
-        wealth = log_wealth(right, wrong, stakes(self.planned), self.rounds * self.claim._delta / 2)
+        wealth = log_wealth(right, wrong, stakes(self.planned), self.rounds * self._delta / 2)
         return float(special.logsumexp(wealth(epsilon) + self._log_weights) + np.log(alpha))
 
     def _tests(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
@@ -67,7 +66,7 @@ class TimeOrderBetting(_History):
 
     def refuted(self) -> bool:
         # The small step keeps the reported bound strictly above the claim when this is true.
-        return any(self._margin(*test, self.claim._value + 1e-6) > 0 for test in self._tests())
+        return any(self._margin(*test, self.claim.value + 1e-6) > 0 for test in self._tests())
 
     def bound(self) -> Bound:
         def solve(right: np.ndarray, wrong: np.ndarray, alpha: float) -> float:
@@ -102,7 +101,7 @@ class PlannedLooks(_History):
             self._best = Bound(best.value, new.ceiling, best.reversed)
 
     def refuted(self) -> bool:
-        return self._best.value > self.claim._value
+        return self._best.value > self.claim.value
 
     def bound(self) -> Bound:
         return self._best

@@ -1,13 +1,11 @@
 """The leakage score of a target: its squared Mahalanobis distance over n, and the variants."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit import _checks
+from mia_audit._core import _checks
 from mia_audit._moments._known import attack_weights
-from mia_audit.populations import Population, _as_population
+from mia_audit.populations import Population, as_population, moments_of, record_of
 
 
 def _added_variance(
@@ -19,7 +17,7 @@ def _added_variance(
         # The mean of ρn rows has covariance C/(ρn) + γ²/n = (C + ργ²)/(ρn).
         return rate * gamma**2
     # Each column's variance grows by 1/ρ; covariances between columns stay as they are.
-    return gamma**2 + population._moments.variance * (1 - rate) / rate
+    return gamma**2 + moments_of(population).variance * (1 - rate) / rate
 
 
 def linear_leakage_score(
@@ -33,10 +31,10 @@ def linear_leakage_score(
     sampling: str = "rows",
 ) -> float:
     """The m reached by any linear score: (wᵀ(z-μ))² / (n·wᵀCw). See `leakage_score`."""
-    law = _as_population(population)
-    w = law._record("weights", weights)
-    signal = float(w @ (law._record("target", target) - law.mean))
-    variance = law._moments.spread(w) + w**2 @ _added_variance(law, noise, subsample, sampling)
+    law = as_population(population)
+    w = record_of(law, "weights", weights)
+    signal = float(w @ (record_of(law, "target", target) - law.mean))
+    variance = moments_of(law).spread(w) + w**2 @ _added_variance(law, noise, subsample, sampling)
     n = _checks.count("n", n)
     if variance <= 0:
         return np.inf if signal else 0.0
@@ -72,11 +70,11 @@ def leakage_score(
     >>> leakage_score(Gaussian([0, 0], 1.0), [3, 4], n=100)
     0.25
     """
-    law = _as_population(population)
-    aim = law._record("target", target)
+    law = as_population(population)
+    aim = record_of(law, "target", target)
     if assumed_target is not None:
-        aim = law._record("assumed_target", assumed_target)
-    weights = attack_weights(law._moments, aim, _added_variance(law, noise, subsample, sampling))
+        aim = record_of(law, "assumed_target", assumed_target)
+    weights = attack_weights(moments_of(law), aim, _added_variance(law, noise, subsample, sampling))
     return linear_leakage_score(
         law, target, weights, n=n, noise=noise, subsample=subsample, sampling=sampling
     )

@@ -1,7 +1,5 @@
 """Examples as a pair of tensors, and the threads that arithmetic on them may use."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +21,10 @@ def tensor_of(name: str, value: Any) -> torch.Tensor:
     if not tensor.isfinite().all():
         raise InputError(f"{name} holds NaN or infinite values. Replace or remove them.")
     return tensor
+
+
+def to_doubles(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().cpu().double().numpy()
 
 
 def examples_of(name: str, value: Any) -> Tensors:

@@ -1,7 +1,5 @@
 """Audit a final model from one run of any training function."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from typing import Any
@@ -10,21 +8,28 @@ import numpy as np
 import torch
 from torch import nn
 
-from mia_audit import _checks
-from mia_audit._audit._result import AuditResult, bound_fields
+from mia_audit._audit import _verdict
+from mia_audit._audit._result import AuditResult
 from mia_audit._audit._witness import Witness, rates
-from mia_audit._claims import DP, GDP, Claim, check_claim, check_relation
-from mia_audit._protocols import check_callable, name_of
-from mia_audit._records import versions
+from mia_audit._core import _checks
+from mia_audit._core._claims import Claim, check_claim, check_relation, epsilon_claim
+from mia_audit._core._protocols import check_callable, name_of
+from mia_audit._core._version import versions
+from mia_audit._run._blocks import Block, Role
+from mia_audit._run._inspect import held_generators
+from mia_audit._run._randomness import block_streams
 from mia_audit.errors import InputError, MechanismError
-from mia_audit.game._blocks import Block, Role
-from mia_audit.game._inspect import held_generators
-from mia_audit.game._randomness import block_streams
-from mia_audit.stats._one_run import OneRun
+from mia_audit.stats._one_run import OneRun, check_one_run_claim, one_run_bound
 from mia_audit.training._data import Examples, Tensors, check_alike, stacked
-from mia_audit.training._geometry import Geometry, Updates
-from mia_audit.training._rank import rank_canaries
-from mia_audit.training._step import FederatedStep, Loss, check_model
+from mia_audit.training._federated._geometry import Geometry, Updates
+from mia_audit.training._federated._rank import rank_canaries
+from mia_audit.training._federated._step import (
+    FederatedStep,
+    Loss,
+    StepEngine,
+    check_model,
+    engine_of,
+)
 
 _POOL = 10  # Made-up candidates per canary.
 _MOST_REFERENCE = 1000
@@ -84,6 +89,7 @@ def audit_model(
 
     Examples
     --------
+    >>> from mia_audit import DP
     >>> def train(model, inputs, targets):  # no privacy at all
     ...     optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
     ...     for _ in range(50):
@@ -96,19 +102,19 @@ def audit_model(
     """
     check_callable("train", train)
     check_model(model)
-    if not isinstance(check_claim(claim), DP | GDP):
-        raise InputError("One-run bounds test DP and GDP claims; there is none for zCDP.")
+    check_one_run_claim(check_claim(claim))
     check_relation(claim, "add-remove")
     alpha, seed = _checks.error_level(confidence), _checks.seed_or_fresh(seed)
     count = _checks.count("canaries", canaries, at_least=_FEWEST_CANARIES)
     _checks.one_of("choose", choose, ("mahalanobis", "random"))
-    step = FederatedStep(copy.deepcopy(model).eval(), loss, max_grad_norm=max_grad_norm)
-    examples, block = step._examples("data", data), Block(seed, 0, 0, 0, 1)
+    federated = FederatedStep(copy.deepcopy(model).eval(), loss, max_grad_norm=max_grad_norm)
+    step = engine_of(federated)
+    examples, block = step.examples("data", data), Block(seed, 0, 0, 0, 1)
     rng = block.rng(Role.CRAFTER)
     if candidates is None:
         pool = _made_up(examples, _POOL * count, rng)
     else:
-        pool = step._examples("candidates", candidates)
+        pool = step.examples("candidates", candidates)
         check_alike("candidates", pool, "data", examples)
     if count > len(pool[0]):
         raise InputError(
@@ -116,11 +122,11 @@ def audit_model(
         )
     reference = _rows(examples, rng.permutation(len(examples[0]))[:_MOST_REFERENCE])
     if choose == "mahalanobis":
-        order = np.array(rank_canaries(step, reference, pool, n=1, progress=progress).index)
+        order = np.array(rank_canaries(federated, reference, pool, n=1, progress=progress).index)
     else:
         order = rng.permutation(len(pool[0]))
     chosen = _rows(pool, order[:count])
-    before = _losses("the untrained model", step._model, loss, chosen)
+    before = _losses("the untrained model", step.model, loss, chosen)
 
     member = block.rng(Role.BIT).random(count) < 0.5
     joined = stacked(examples, _rows(chosen, np.flatnonzero(member)))
@@ -145,21 +151,21 @@ def audit_model(
         notes.append("The trained model has other parameters, so only its losses were attacked.")
     else:
         # The other canaries move the weights too, so they count in the covariance.
-        middle = (step._start + final) / 2
+        middle = (step.start + final) / 2
         geometry = Geometry(Updates(step, middle, stacked(reference, chosen)), 0.0)
-        score += _standard(geometry.scores(Updates(step, middle, chosen), step._start - final))
+        score += _standard(geometry.scores(Updates(step, middle, chosen), step.start - final))
     scores = OneRun(score, member)
-    bound = scores._bound(claim, alpha)
-    epsilon = bound if isinstance(claim, DP) else scores._bound(DP(0), alpha)
-    if bound.value <= claim._value:
+    bounds = {c: one_run_bound(scores, c, alpha) for c in {claim, epsilon_claim(claim)}}
+    bound, epsilon = bounds[claim], bounds[epsilon_claim(claim)]
+    if bound.value <= claim.value:
         notes.append(_WEAK)
     witness = Witness(
         f"each of {count:,} canaries joins the data of one run",
         "it scores above the median",
-        **rates(score > np.median(score), member),  # type: ignore[arg-type]
+        **rates(score > np.median(score), member),
     )
     return AuditResult(
-        **bound_fields(claim, bound, epsilon),
+        **_verdict.decide(claim, bound, epsilon, notes=notes),
         confidence=float(confidence),
         relation="add-remove",
         rounds=count,
@@ -168,7 +174,6 @@ def audit_model(
         mechanism=name_of(train),
         seed=seed,
         assumptions=_ASSUMPTIONS,
-        notes=tuple(notes),
         options={"canaries": count, "choose": choose, "max_grad_norm": max_grad_norm},
         versions=versions("torch"),
     )
@@ -178,9 +183,9 @@ def _standard(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() or 1.0)
 
 
-def _weights_like(step: FederatedStep, trained: nn.Module) -> torch.Tensor | None:
+def _weights_like(step: StepEngine, trained: nn.Module) -> torch.Tensor | None:
     """The trained weights in the step's order. Wrappers such as Opacus's change only names."""
-    before, after = list(step._model.parameters()), list(trained.parameters())
+    before, after = list(step.model.parameters()), list(trained.parameters())
     if [p.shape for p in before] != [p.shape for p in after]:
         return None
     pairs = zip(before, after, strict=True)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import mia_audit as mia
-from benchmarks._noisy_queries import SUITE
 from mia_audit.errors import InputError, MechanismError
 from mia_audit.neighbours import of_queries, of_records
+from specimens.noisy_queries import SUITE
 
 CLAIM = mia.DP(1)
 RECORDS = of_records(np.full(10, 0.5), bounds=(0, 1), relation="replace")

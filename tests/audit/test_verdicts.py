@@ -6,10 +6,10 @@ import opendp.prelude as dp
 import pytest
 
 import mia_audit as mia
-from benchmarks._score_laws import too_often
-from benchmarks.black_box import PAIR, laplace_count
 from mia_audit.errors import AuditWarning, InputError
 from mia_audit.testing import assert_not_violated
+from specimens.counts import PAIR, laplace_count
+from specimens.score_laws import too_often
 
 
 @pytest.mark.parametrize(("truth", "calls"), [(2, 300), (1.25, 5000)])

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import mia_audit as mia
-from benchmarks._bandit_faults import FAULTS, MABWiserUCB1, ScaledNoise
 from mia_audit import DP, ZCDP, bandits
+from mia_audit.bandits._audit._features import ActionFeatures
+from mia_audit.bandits._audit._mechanism import PolicyRuns
 from mia_audit.bandits._driver import Maker
-from mia_audit.bandits._features import Features
-from mia_audit.bandits._mechanism import PolicyRuns
 from mia_audit.errors import CheckpointError, InputError
+from specimens.bandit_faults import FAULTS, MABWiserUCB1, ScaledNoise
 
 audit = functools.partial(bandits.audit_policy, seed=0)
 # Each horizon reaches the policy's first decision that depends on rewards.
@@ -307,7 +307,7 @@ def test_return_and_rank_match_their_definitions(row):
     rng = np.random.default_rng(row)
     arms, lengths = rng.integers(4, size=60), rng.integers(1, 7, size=60)
     actions = np.repeat(arms, lengths).tolist()
-    features = Features(1, row, 4, len(actions))
+    features = ActionFeatures(1, row, 4, len(actions))
     features.read(0, arms, lengths)
     found, target = features.by_name(), actions[row]
     later = [t for t in range(row + 1, len(actions)) if actions[t] == target]

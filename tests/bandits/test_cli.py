@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import mia_audit as mia
-from mia_audit.cli._bandit import _POLICIES
+from mia_audit.cli._bandit_inputs import POLICIES
 
 OWN = """
 from mia_audit import bandits
@@ -17,13 +17,13 @@ def by_epsilon(epsilon, rng):
 """
 
 
-@pytest.mark.parametrize("name", _POLICIES)
+@pytest.mark.parametrize("name", POLICIES)
 def test_every_policy_runs(cli, name):
-    option = f"--{_POLICIES[name][1]} 1" if _POLICIES[name][1] else ""
+    option = f"--{POLICIES[name][1]} 1" if POLICIES[name][1] else ""
     run = cli(
         f"bandit regret {name} --means 0.9,0.1 {option} --horizon 1e4 --runs 2 --seed 0 --json"
     )
-    assert (run.status, run.json["policy"]) == (0, _POLICIES[name][0])
+    assert (run.status, run.json["policy"]) == (0, POLICIES[name][0])
     assert 0 < run.json["mean"] < 3000
 
 

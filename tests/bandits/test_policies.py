@@ -6,9 +6,9 @@ import pytest
 from scipy import optimize, special
 
 from mia_audit import DP, ZCDP, bandits
-from mia_audit.bandits._kl import upper_limit
-from mia_audit.bandits._linear import _design
-from mia_audit.bandits._top_two import _gaussian_calibration
+from mia_audit.bandits._policies._kl import upper_limit
+from mia_audit.bandits._policies._linear import _design
+from mia_audit.bandits._policies._top_two import _gaussian_calibration
 from mia_audit.errors import InputError
 
 ARGUMENTS = {

@@ -9,7 +9,7 @@ from scipy import stats
 
 import mia_audit as mia
 from mia_audit import DP, ZCDP, bandits
-from mia_audit.bandits._intervals import mean_of, median_of
+from mia_audit.bandits._studies._intervals import mean_of, median_of
 from mia_audit.errors import AuditWarning, CheckpointError, InputError, MechanismError
 
 MEANS = [0.75, 0.625, 0.5, 0.375, 0.25]

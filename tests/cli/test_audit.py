@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mia_audit._tables.read._source import Reading
 from mia_audit.cli._datasets import base_table, pair_of
-from mia_audit.files._source import Reading
 
 CODE = """
 import numpy as np

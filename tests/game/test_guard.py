@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mia_audit as mia
+from mia_audit._game._guard import check_independent
 from mia_audit.errors import DependentRoundsError
-from mia_audit.game._guard import check_independent
 
 PAIR, CLAIM = mia.Pair(0, 1), mia.DP(1)
 

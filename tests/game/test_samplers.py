@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 import mia_audit as mia
+from mia_audit._game._binomial import binomial_columns
 from mia_audit.errors import InputError
-from mia_audit.game._binomial import binomial_columns
 from mia_audit.mechanisms import GaussianNoise, Mean, SubsampleColumns, SubsampleRows
 from mia_audit.populations import Bernoulli, Empirical, Gaussian
 

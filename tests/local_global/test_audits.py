@@ -12,8 +12,8 @@ from mia_audit.mechanisms import (
     RandomizedResponse,
     Rappor,
     SecureHistogram,
-    _secure_histogram,
 )
+from mia_audit.mechanisms._counting import _secure_histogram
 
 STRINGS = mia.Pair(["a"], ["b"])
 REPLACED = mia.Pair(["a", "a", "c"], ["a", "b", "c"])

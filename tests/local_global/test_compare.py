@@ -9,7 +9,7 @@ import mia_audit as mia
 from mia_audit.errors import InputError
 from mia_audit.local_global import _compare, compare_models
 from mia_audit.mechanisms import RandomizedResponse, Rappor
-from mia_audit.mechanisms._rappor_decoder import Decoder, tally
+from mia_audit.mechanisms._counting._rappor_decoder import Decoder, tally
 
 
 @pytest.fixture(scope="module")

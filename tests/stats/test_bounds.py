@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mia_audit as mia
-from benchmarks._score_laws import GAUSSIAN, HARD_CASES, TIGHTNESS, laplace, scores_of, too_often
 from mia_audit.stats._cuts import Sides, all_cuts
 from mia_audit.stats._sequential import sequential_test
+from specimens.score_laws import GAUSSIAN, HARD_CASES, TIGHTNESS, laplace, scores_of, too_often
 
 
 @pytest.mark.filterwarnings("ignore::mia_audit.errors.AuditWarning")
@@ -60,7 +60,7 @@ def test_looking_after_every_block_stays_valid(case):
 def test_a_false_claim_stops_early(law, claim):
     rng = np.random.default_rng(0)
     tests = [_stopped(law, claim, rng) for _ in range(20)]
-    assert all(test.bound().value > claim._value for test in tests)
+    assert all(test.bound().value > claim.value for test in tests)
     assert np.median([test.rounds for test in tests]) <= 500
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import mia_audit as mia
-from benchmarks._score_laws import least_favourable, too_often
 from mia_audit import stats, theory
 from mia_audit.errors import InputError
+from specimens.score_laws import least_favourable, too_often
 
 
 @pytest.mark.parametrize(

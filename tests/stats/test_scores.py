@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from benchmarks._score_laws import GAUSSIAN, laplace, scores_of, too_often
 from mia_audit import Scores, theory
 from mia_audit.errors import AuditWarning, InputError
+from specimens.score_laws import GAUSSIAN, laplace, scores_of, too_often
 
 side = st.lists(st.integers(-3, 3), min_size=1, max_size=40)
 

@@ -9,10 +9,11 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from torch import nn
 
 import mia_audit as mia
-from benchmarks._training_digits import LOSS, cnn, digits, logistic, mlp, private
 from mia_audit import training
 from mia_audit.errors import AuditWarning, CheckpointError, InputError
-from mia_audit.training import FederatedStep, _geometry, _step
+from mia_audit.training import FederatedStep
+from mia_audit.training._federated import _geometry, _step
+from specimens.training_digits import LOSS, cnn, digits, logistic, mlp, private
 
 REFERENCE, POPULATION, CANDIDATES = digits(0, 700), digits(700, 1700), digits(1700)
 quiet = pytest.mark.filterwarnings("ignore:The prediction misses")
@@ -120,17 +121,19 @@ def test_distances_match_dense_algebra(rows, noise):
 
 
 def test_a_reference_in_blocks_gives_the_same_answers(monkeypatch):
-    step = FederatedStep(cnn(), LOSS)
+    engine = _step.engine_of(FederatedStep(cnn(), LOSS))
 
     def answers():
-        geometry = _geometry.Geometry(_geometry.Updates(step, step._start, digits(0, 100)), 0.01)
-        _, weights, found = geometry.attack(_geometry.Updates(step, step._start, digits(100, 120)))
+        geometry = _geometry.Geometry(_geometry.Updates(engine, engine.start, digits(0, 100)), 0.01)
+        _, weights, found = geometry.attack(
+            _geometry.Updates(engine, engine.start, digits(100, 120))
+        )
         return weights.double().numpy(), found.squared_distance, found.variance
 
     whole = answers()
-    monkeypatch.setattr(_geometry, "_BLOCK_CELLS", 30 * step._width)
+    monkeypatch.setattr(_geometry, "_BLOCK_CELLS", 30 * engine.width)
     monkeypatch.setattr(_geometry, "_DOUBLE_CELLS", 0)
-    monkeypatch.setattr(_step, "_CHUNK_CELLS", 7 * step._width)
+    monkeypatch.setattr(_step, "_CHUNK_CELLS", 7 * engine.width)
     for found, expected in zip(answers(), whole, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 

@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 import mia_audit as mia
-from benchmarks._training_digits import LOSS, digits, dp_sgd, logistic, mlp, plain_sgd
 from mia_audit import training
 from mia_audit.errors import InputError, MechanismError
+from specimens.training_digits import LOSS, digits, dp_sgd, logistic, mlp, plain_sgd
 
 DATA = digits(0, 200)
 

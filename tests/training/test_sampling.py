@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks._training_digits import digits, private
-from mia_audit.training._sampling import Batches
+from mia_audit.training._watch._sampling import Batches
+from specimens.training_digits import digits, private
 
 RECORDS, RATE = 1000, 0.04
 

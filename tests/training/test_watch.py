@@ -9,7 +9,7 @@ from opacus.schedulers import ExponentialNoise, StepGradClip
 from torch import nn
 
 import mia_audit as mia
-from benchmarks._training_digits import (
+from specimens.training_digits import (
     FAULTS,
     GHOST,
     PER_LAYER,

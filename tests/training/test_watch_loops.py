@@ -11,7 +11,9 @@ from opacus.utils.batch_memory_manager import BatchMemoryManager
 from torch import nn
 
 import mia_audit as mia
-from benchmarks._training_digits import (
+from mia_audit import training
+from mia_audit.errors import AuditWarning, InputError, MechanismError
+from specimens.training_digits import (
     FAULTS,
     GHOST,
     LOSS,
@@ -23,8 +25,6 @@ from benchmarks._training_digits import (
     with_clipping_at,
     with_noise,
 )
-from mia_audit import training
-from mia_audit.errors import AuditWarning, InputError, MechanismError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Full backward hook")
 

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from benchmarks._training_digits import private
 from mia_audit import training
 from mia_audit.errors import MissingExtraError
+from specimens.training_digits import private
 
 SCRIPT = """
 import sys

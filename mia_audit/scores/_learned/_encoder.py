@@ -5,8 +5,6 @@ A payload key is "kind|path". The kinds are `number` and `label` (one column), `
 type. NaN marks what an output lacks, so an actual NaN is stored as `NAN`.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import enum
@@ -23,8 +21,9 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._payload import TEXTS, Payload
-from mia_audit._protocols import Raised
+from mia_audit._core._arrays import dense, is_pandas
+from mia_audit._core._payload import TEXTS, Payload
+from mia_audit._core._protocols import Raised
 from mia_audit.errors import MechanismError
 
 NAN = 1.2345e305
@@ -105,11 +104,7 @@ class _Row:
         fields = self.fields
         if depth > _MOST_DEPTH:
             raise _unreadable(path, "is nested too deeply, or contains itself")
-        if hasattr(value, "detach"):
-            value = value.detach().cpu().to_dense()
-            value = (value.double() if value.is_floating_point() else value).numpy()
-        elif hasattr(value, "toarray"):
-            value = value.toarray()
+        value = dense(value)
         if type(value) is np.ndarray and value.ndim == 0:
             value = value[()]
         if (atom := self._atom(value)) is not None:
@@ -122,7 +117,7 @@ class _Row:
                 fields[f"number|{path} mod 2"] = int(value) % 2  # A float would lose it.
         elif isinstance(value, np.ndarray):
             self._add_array(value, path, depth)
-        elif hasattr(value, "iloc"):
+        elif is_pandas(value):
             self._add_pandas(value, path, depth)
         elif isinstance(value, Mapping):
             fields[f"length|{path}"] = len(value)

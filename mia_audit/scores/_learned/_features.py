@@ -1,14 +1,13 @@
 """The features of encoded outputs, as fixed by the pilot, and what the pilot never saw."""
 
-from __future__ import annotations
-
 import bisect
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from mia_audit._payload import TEXTS, Payload, length
-from mia_audit._records import shorten
+from mia_audit._core._payload import TEXTS, Payload, length
+from mia_audit._core._text import shorten
 from mia_audit.scores._learned._encoder import NAN, label_code
 
 _SPECIAL = {NAN: "NaN", np.inf: "inf", -np.inf: "-inf"}
@@ -73,7 +72,8 @@ class _Part:
 class Features:
     """The columns that varied in the pilot, then summaries and bit patterns of them."""
 
-    def __init__(self, pilot: Payload, float_bits: bool) -> None:
+    def __init__(self, pilot: Payload, float_bits: bool, name_part: Callable[[str], str]) -> None:
+        self._name_part = name_part
         self._texts = {label_code(text): text for text in pilot.get(TEXTS, np.empty(0)).tolist()}
         self._parts: dict[str, _Part] = {}
         self.raw = 0
@@ -102,16 +102,8 @@ class Features:
         elif varies.any():
             distinct = np.unique(array[:, varies])
             seen = distinct if len(distinct) <= max(2, len(array) / 20) else None
-        return _Part(
-            kind,
-            path,
-            first,
-            np.flatnonzero(varies),
-            np.flatnonzero(~varies),
-            seen,
-            specials,
-            self.raw,
-        )
+        columns = np.flatnonzero(varies), np.flatnonzero(~varies)
+        return _Part(kind, self._name_part(path), first, *columns, seen, specials, self.raw)
 
     def _plan_derived(self, pilot: Payload, float_bits: bool) -> None:
         numeric = [part for part in self._active if part.kind.startswith("number")]
@@ -210,12 +202,8 @@ class Features:
                 found(part, np.arange(array.shape[1]), array, np.isin(array, part.unseen_specials))
             if len(part.steady):
                 values, first = array[:, part.steady], part.first[part.steady]
-                found(
-                    part,
-                    part.steady,
-                    values,
-                    (values != first) & ~(np.isnan(values) & np.isnan(first)),
-                )
+                changed = (values != first) & ~(np.isnan(values) & np.isnan(first))
+                found(part, part.steady, values, changed)
             if part.seen is not None:
                 values = array[:, part.varying]
                 known = np.where(
@@ -225,7 +213,7 @@ class Features:
         if not self._keys_change:
             for key in sorted(payload.keys() - self._parts.keys() - {TEXTS}):
                 present = ~np.isnan(payload[key]).all(axis=1)
-                words += [f"{shorten(key.partition('|')[2])} is present"] * bool(
+                words += [f"{shorten(self._name_part(key.partition('|')[2]))} is present"] * bool(
                     (present & ~novel).any()
                 )
                 novel |= present

@@ -1,7 +1,5 @@
 """Choose among candidate attacks by the bound that each promises on held-out pilot rounds."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 from collections.abc import Callable, Iterator
@@ -10,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._payload import TEXTS, Payload, length
-from mia_audit._protocols import SCORE, Score
+from mia_audit._core._payload import TEXTS, Payload, length
+from mia_audit._core._protocols import SCORE, EventWords, Score
 from mia_audit.scores._learned._encoder import Encoder
 from mia_audit.scores._learned._features import Features, is_ordinary
 from mia_audit.scores._learned._models import Logistic, Scaler, ShiftSum, Trees, evidence
@@ -19,9 +17,9 @@ from mia_audit.scores._learned._simple import (
     Attack,
     Binned,
     Known,
+    OutcomeTable,
     Single,
     Spread,
-    Table,
     row_hashes,
 )
 from mia_audit.stats._promise import Promise
@@ -52,7 +50,7 @@ class Learned(Encoder):
     def batch(self, outputs: Any) -> Payload:
         return self._scores(_ENCODER.batch(outputs))
 
-    def describe(self, threshold: float, above: bool) -> str:
+    def describe(self, threshold: float, above: bool) -> EventWords:
         assert self.attack is not None  # Without an attack all scores tie, and there is no event.
         return self.attack.describe(self.features, threshold, above)
 
@@ -82,7 +80,7 @@ class _Training:
         return Binned(self.x, self.member, column, self.features.is_label[column])
 
     def table(self) -> Attack:
-        return Table(self.x, self.member, self.features.raw)
+        return OutcomeTable(self.x, self.member, self.features.raw)
 
     def shift_sum(self, cutoff: float, clipped: bool) -> Attack:
         shift = np.where(self.features.is_label, 0, self.evidence[0])[: self.features.raw]
@@ -140,12 +138,11 @@ class Learner:
         member: np.ndarray,
         judge: Callable[..., Promise],
         *,
+        features: Features,
         known: dict[str, Score],
-        float_bits: bool,
         thorough: bool,
     ) -> None:
-        self._features = features = Features(pilot, float_bits)
-        self._judge, self._member = judge, member
+        self._features, self._judge, self._member = features, judge, member
         self._x = x = features.matrix(pilot)
         self._best = _Best(Promise(-np.inf), lambda: None)
         self._floor = -np.inf
@@ -157,7 +154,7 @@ class Learner:
         )
         for name, score in known.items():
             self._try_known(name, score)
-        # These need no fitting, so all rounds judge them, less an allowance for being picked.
+        # These need no fitting, so all rounds judge them, under a union bound.
         for kind, most in ((Single, _MOST_SINGLES), (Spread, _MOST_SPREADS)):
             few = columns if len(columns) <= most else whole.columns(most)
             for j in few[~features.is_label[few]]:
@@ -194,12 +191,12 @@ class Learner:
 
     def _consider(self, scores: np.ndarray, build: Callable[[], Attack], rivals: int) -> None:
         found = self._judge(scores, rivals=rivals)
-        if self._best.promise.value < found.value and found.alone > self._floor:
+        if self._best.promise.value < found.value and found.uncorrected > self._floor:
             self._best = _Best(found, build)
 
     def _close_tier(self) -> None:
         """Later candidates are more complex, and must do clearly better than the best so far."""
-        self._floor = self._best.promise.alone + _MARGIN * self._best.promise.error
+        self._floor = self._best.promise.uncorrected + _MARGIN * self._best.promise.error
 
     @property
     def promise(self) -> Promise:
@@ -215,8 +212,5 @@ class Learner:
         attack = self._best.build()
         sample = self._x[:20_000]
         scores = np.zeros(len(sample)) if attack is None else attack(sample)
-        return (
-            Learned(self._features, attack),
-            scores,
-            hashlib.sha256(scores.tobytes()).hexdigest()[:12],
-        )
+        tag = hashlib.sha256(scores.tobytes()).hexdigest()[:12]
+        return Learned(self._features, attack), scores, tag

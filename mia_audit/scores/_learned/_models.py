@@ -1,16 +1,15 @@
 """Attacks that combine features: clipped and linear sums, logistic regression, boosted trees."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from typing import Any
 
 import numpy as np
 
+from mia_audit._core._protocols import EventWords, comparison
 from mia_audit.scores._learned._encoder import NAN
 from mia_audit.scores._learned._features import Features, is_ordinary
-from mia_audit.scores._learned._simple import comparison, row_hashes
+from mia_audit.scores._learned._simple import row_hashes
 
 _MOST_LINEAR_ROWS, _MOST_TREE_ROWS = 400_000, 250_000
 _MOST_INDICATORS = 256
@@ -85,7 +84,7 @@ class _Model:
     def reach(self) -> int:
         return int(self.columns.max())
 
-    def describe(self, features: Features, threshold: float, above: bool) -> str:
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
         names = list(dict.fromkeys(features.name(j) for j in self.columns[:3]))
         more = f" and {len(self.columns) - 3:,} more features" if len(self.columns) > 3 else ""
         return comparison(f"{self.title} ({', '.join(names)}{more})", threshold, above)
@@ -110,11 +109,8 @@ class ShiftSum(_Model):
         order = np.argsort(-np.abs(shift), kind="stable")
         self.columns = order[: max(1, np.count_nonzero(np.abs(shift) > cutoff))]
         self.title = "a clipped sum" if clipped else "a weighted sum"
-        self._scaler, self._weights, self._limits = (
-            scaler,
-            shift[self.columns] / np.sqrt(len(x)),
-            None,
-        )
+        self._scaler, self._limits = scaler, None
+        self._weights = shift[self.columns] / np.sqrt(len(x))
         if clipped:
             z = scaler(x[:, self.columns], self.columns)
             means = np.sort([z[member].mean(axis=0), z[~member].mean(axis=0)], axis=0)

@@ -1,12 +1,10 @@
 """Attacks that can be said in a few words: one feature, or a table of outcomes."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 import numpy as np
 
-from mia_audit._protocols import Score
+from mia_audit._core._protocols import EventWords, Score, comparison
 from mia_audit.scores._learned._encoder import NAN
 from mia_audit.scores._learned._features import Features, is_ordinary
 
@@ -21,12 +19,8 @@ class Attack(Protocol):
 
     def __call__(self, x: np.ndarray) -> np.ndarray: ...
 
-    def describe(self, features: Features, threshold: float, above: bool) -> str:
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
         """Words for the event that the score is above, or below, the threshold."""
-
-
-def comparison(name: str, threshold: float, above: bool) -> str:
-    return f"{name} {'>' if above else '<'} {threshold + 0.0:.15g}"
 
 
 def _either(options: list[str]) -> str:
@@ -57,13 +51,15 @@ class Single:
         values = x[:, self.reach]
         return self._sign * np.where(np.isnan(values) | (values == NAN), self._middle, values)
 
-    def describe(self, features: Features, threshold: float, above: bool) -> str:
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
         words = comparison(
             features.name(self.reach), self._sign * threshold, above == (self._sign > 0)
         )
         middle = self._sign * self._middle
         covers_gaps = self._gaps and (middle > threshold if above else middle < threshold)
-        return words + (", or it is missing or NaN" if covers_gaps else "")
+        return (
+            EventWords(f"{words.text}, or it is missing or NaN", 2, True) if covers_gaps else words
+        )
 
 
 class Spread(Single):
@@ -76,7 +72,7 @@ class Spread(Single):
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self._direction * np.abs(super().__call__(x) - self._middle)
 
-    def describe(self, features: Features, threshold: float, above: bool) -> str:
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
         name = f"|{features.name(self.reach)} {'+-'[self._middle >= 0]} {abs(self._middle):.6g}|"
         return comparison(name, self._direction * threshold, above == (self._direction > 0))
 
@@ -116,7 +112,7 @@ class Binned:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self._scores[self._cells(x)]
 
-    def describe(self, features: Features, threshold: float, above: bool) -> str:
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
         inside = (self._scores > threshold if above else self._scores < threshold) & (
             self._counts > 0
         )
@@ -133,7 +129,13 @@ class Binned:
                 high < np.inf
             )
             options.append(" and ".join(bounds) or "any other number")
-        return f"{features.name(self.reach)} is {_either(options) or 'a value the pilot never saw'}"
+        listed = options[:_MOST_LISTED]
+        catch_alls = listed.count("any other number") + listed.count("another string")
+        return EventWords(
+            f"{features.name(self.reach)} is {_either(options) or 'a value the pilot never saw'}",
+            min(len(options[1:]), _MOST_LISTED) + catch_alls,
+            "missing" in listed,
+        )
 
 
 def row_hashes(x: np.ndarray) -> np.ndarray:
@@ -143,7 +145,7 @@ def row_hashes(x: np.ndarray) -> np.ndarray:
     return np.einsum("ij,j->i", words ^ (words >> np.uint64(29)), odd)
 
 
-class Table:
+class OutcomeTable:
     """The likelihood ratio of each whole output, when outputs are discrete."""
 
     def __init__(self, x: np.ndarray, member: np.ndarray, width: int) -> None:
@@ -159,19 +161,19 @@ class Table:
         cells = np.minimum(self._hashes.searchsorted(hashes), len(self._hashes) - 1)
         return np.where(self._hashes[cells] == hashes, self._scores[cells], 0.0)
 
-    def describe(self, features: Features, threshold: float, above: bool) -> str:
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
         cells = np.flatnonzero(self._scores > threshold if above else self._scores < threshold)
         if not len(cells):
-            return "the output is one that the pilot never saw"
+            return EventWords("the output is one that the pilot never saw")
         example = self._examples[cells[self._counts[cells].argmax()]]
         words = ", ".join(
             f"{features.name(j)} is {features.word(value, features.is_label[j])}"
             for j, value in enumerate(example)
             if not np.isnan(value)
         ) + (", ..." if len(example) <= self.reach else "")
-        if len(cells) == 1:
-            return words or "the output is empty"
-        return f"the output is one of {len(cells):,} outcomes, most often: {words or 'empty'}"
+        if len(cells) > 1:
+            words = f"the output is one of {len(cells):,} outcomes, most often: {words or 'empty'}"
+        return EventWords(words or "the output is empty")
 
 
 class Known:
@@ -194,5 +196,5 @@ class Known:
             scores = np.reshape(self._score(outputs[:, 0] if self._scalar else outputs), len(x))
         return np.where(np.isnan(scores), 0.0, scores)
 
-    def describe(self, features: Features, threshold: float, above: bool) -> str:
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
         return comparison(self._name, threshold, above)

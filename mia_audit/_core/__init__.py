@@ -1,0 +1,1 @@
+"""Plain values and plumbing that every layer uses."""

@@ -1,0 +1,33 @@
+"""Panels of measured against predicted leakage, and of a ranking."""
+
+from typing import Any
+
+import numpy as np
+
+from mia_audit._results._estimate import Estimate
+from mia_audit._results._style import COLOURS, panels, plain
+
+AXES = {"m": "leakage score m", "noise": "noise γ", "subsample": "sampling rate ρ"}
+
+
+def draw_advantage(ax: Any, against: str, at: float, value: Estimate, label: str) -> Any:
+    """Draw one measured advantage with its interval, and return its colour."""
+    errors = [[value - value.low], [value.high - value]]
+    marks = ax.errorbar([at], [float(value)], errors, fmt="o", capsize=3, label=label)
+    ax.set(xlabel=AXES[against], ylabel="advantage", ylim=(min(0, value.low) - 0.02, 1.04))
+    ax.set_xscale("log" if against == "m" else "linear")
+    return marks[0].get_color()
+
+
+def ranking_figure(labels: Any, advantage: np.ndarray, perfect: np.ndarray) -> Any:
+    """The rows are in the ranking's order."""
+    figure, (everyone, top) = panels(count=2)
+    everyone.hist(advantage, bins=40, log=True, color=COLOURS[0])
+    everyone.set(xlabel="predicted advantage", ylabel="rows", title="all rows")
+    head = np.arange(min(len(labels), 15))
+    top.barh(-head, advantage[head], color=[COLOURS[int(flag)] for flag in perfect[head]])
+    top.set_yticks(-head, [plain(label, 24) for label in labels[head]])
+    key = " (orange: perfectly)" if perfect[head].any() else ""
+    top.set(xlabel="predicted advantage", ylabel="row", title=f"the most exposed{key}")
+    top.grid(axis="y", visible=False)
+    return figure

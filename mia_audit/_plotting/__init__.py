@@ -1,0 +1,1 @@
+"""Panels that several jobs draw, from arrays onto given axes."""

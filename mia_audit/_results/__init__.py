@@ -1,0 +1,1 @@
+"""What all results share: their words, stored form, report and figure style."""

@@ -1,0 +1,1 @@
+"""Blocks of rounds, here or on workers, with checkpoints."""

@@ -1,0 +1,40 @@
+"""A table as a matrix of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mia_audit._core._arrays import is_pandas
+from mia_audit._moments._reference import as_matrix
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """`reference` and `candidates` share `columns`; `labels` name the rows being ranked.
+
+    The features of a text column all bear that column's name, so that they give no cell away.
+    """
+
+    reference: np.ndarray
+    candidates: np.ndarray | None
+    columns: list[str] | None
+    labels: Any
+    decisions: tuple[str, ...] = ()
+
+
+def encode(reference: Any, candidates: Any = None, *, ids: Sequence[Any] | None = None) -> Encoded:
+    """Arrays pass through uncopied. `ids` overrides the guess of which columns label the rows."""
+    if isinstance(reference, Encoded) and candidates is None:
+        return reference
+    if is_pandas(reference) or is_pandas(candidates):
+        from mia_audit._tables.encode._frames import encode_frames
+
+        return Encoded(*encode_frames(reference, candidates, ids))
+    return Encoded(
+        as_matrix("reference", reference),
+        None if candidates is None else as_matrix("candidates", np.atleast_2d(candidates)),
+        None,
+        None,
+    )

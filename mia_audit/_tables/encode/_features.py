@@ -1,0 +1,191 @@
+"""Typed columns to features: categories one-hot, dates as days, missing cells filled in."""
+
+import unicodedata
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mia_audit._core import _checks
+from mia_audit._tables.encode._words import cell_text, column_name, counted, listing, quoted, tidy
+from mia_audit.errors import InputError
+
+MOST_CATEGORIES = 1000
+MOST_INDICATORS = 5000
+MOST_ENCODED_CELLS = 500_000_000
+_FREE_TEXT_FROM = 20
+_DROP = "(--ignore on the command line)"
+_ROLES = ("reference", "candidates")
+
+
+def _numbers(name: Any, column: Any) -> np.ndarray:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if str(column.dtype).startswith(("date32", "date64")):
+        column = column.astype("timestamp[us][pyarrow]")
+    if column.dtype.kind in "mM":
+        kind = "timedelta64" if column.dtype.kind == "m" else "datetime64"
+        ticks = column.to_numpy(f"{kind}[us]", na_value=np.array("NaT", kind)[()])
+        return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / 86_400e6)
+    if column.dtype.kind not in "biuf":
+        raise InputError(
+            f"Column {quoted(name)} holds values of type {column.dtype} where real numbers are "
+            f"needed. Convert it, or drop it {_DROP}."
+        )
+    return column.to_numpy(np.float64, na_value=np.nan)
+
+
+def _is_time(dtype: Any) -> bool:
+    return dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype)
+
+
+def _folded(word: str) -> str:
+    """One spelling for a word typed in several ways. In short codes, case often has a meaning."""
+    word = unicodedata.normalize("NFKC", word).removesuffix(".") or word
+    return word.casefold() if len(word) > 2 or word.lower() == "no" else word
+
+
+def _category_codes(
+    name: Any, sides: list[Any], notes: dict[str, list[Any]]
+) -> tuple[list[np.ndarray], list[str]]:
+    """Each cell's place among the reference's sorted categories; one past the end if unseen."""
+    declared = isinstance(sides[0].dtype, pd.CategoricalDtype)
+    found = []
+    for side in sides:
+        codes, values = pd.factorize(side, use_na_sentinel=False)
+        if side is sides[0] and len(values) > 10 * MOST_CATEGORIES:
+            _check_categories(name, len(values), len(side))
+        found.append((codes, [tidy(cell_text(value)) for value in values]))
+    spellings = {word for _, words in found for word in words}
+    if not declared:
+        found = [(codes, list(map(_folded, words))) for codes, words in found]
+        if len({word for _, words in found for word in words}) < len(spellings):
+            notes["Merged words that differ in case, width or a final stop (--text)"].append(name)
+        elif len({word.casefold() for word in spellings}) < len(spellings):
+            notes["Kept apart short codes that differ only in case"].append(name)
+    known = sorted(set(found[0][1]))
+    _check_categories(name, len(known), None if declared else int(sides[0].notna().sum()))
+    place = {word: k for k, word in enumerate(known)}
+    lookups = [np.array([place.get(word, len(known)) for word in words]) for _, words in found]
+    return [lookup[codes] for lookup, (codes, _) in zip(lookups, found, strict=True)], known
+
+
+def _check_categories(name: Any, distinct: int, rows: int | None) -> None:
+    if distinct > MOST_CATEGORIES:
+        why = f"and the limit for one-hot encoding is {MOST_CATEGORIES:,}"
+    elif rows is not None and distinct > max(_FREE_TEXT_FROM, 0.9 * rows):
+        why = "nearly one for each row, so every row would be perfectly exposed"
+    else:
+        return
+    raise InputError(
+        f"Text column {quoted(name)} has {distinct:,} different values, {why}. Group them, make "
+        f"it the index (--id), or drop it {_DROP}."
+    )
+
+
+def _fill(matrices: list[np.ndarray], names: list[Any], decisions: list[str]) -> list[np.ndarray]:
+    """Put the reference's median into missing cells. A matrix without any is not copied."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspects = [np.flatnonzero(~np.isfinite(matrix.sum(axis=0))) for matrix in matrices]
+    filled, cells, touched, blank = [], 0, {}, {}
+    for role, matrix, columns in zip(_ROLES, matrices, suspects, strict=False):
+        if len(columns):
+            _checks.fits_in_memory(2 * matrix.nbytes, "Filling missing cells", "Fill them first.")
+            matrix = matrix.copy(order="K")
+        for j in columns:
+            if (infinite := np.isinf(matrix[:, j])).any():
+                raise InputError(
+                    f"Column {quoted(names[j])} is infinite in row #{infinite.argmax()} of the "
+                    f"{role if len(matrices) > 1 else 'table'} (#0 is the first), so it has no "
+                    "mean. Correct the cell, or make it missing (--missing inf)."
+                )
+            known, absent = matrices[0][:, j], np.isnan(matrix[:, j])
+            known = known[~np.isnan(known)]
+            if not len(known):
+                blank[j] = names[j]
+            elif absent.any():
+                matrix[absent, j], touched[j] = np.median(known), names[j]
+                cells += int(absent.sum())
+        filled.append(matrix)
+    if touched:
+        decisions.append(
+            f"Filled {counted(cells, 'missing cell')} with the column's median: "
+            f"{listing(touched.values())}."
+        )
+    if blank:
+        if len(blank) == len(names):
+            raise InputError("Every cell of the reference is missing.")
+        decisions.append(f"Left out, since they hold no value: {listing(blank.values())}.")
+        filled = [matrix.copy() for matrix in filled]
+        for matrix in filled:
+            matrix[:, list(blank)] = 0
+    return filled
+
+
+def _check_size(widths: dict[Any, int], width: int, rows: int) -> None:
+    added = sum(widths.values())
+    if added > MOST_INDICATORS or (added and rows * width > MOST_ENCODED_CELLS):
+        worst = sorted(widths, key=lambda name: -widths[name])
+        raise InputError(
+            f"One-hot encoding would give {added:,} features in {rows:,} rows; the limits are "
+            f"{MOST_INDICATORS:,} such features and {MOST_ENCODED_CELLS:,} cells. Group the "
+            f"categories of the largest columns, or drop them {_DROP}: "
+            f"{listing(f'{name} ({widths[name]})' for name in worst)}."
+        )
+    _checks.fits_in_memory(16.0 * rows * width, "The encoded table", "Use a sample of the rows.")
+
+
+def features(reference: Any, candidates: Any) -> tuple[list[np.ndarray], list[str], list[str]]:
+    """One matrix per frame, the column behind each feature, and the decisions."""
+    frames = [reference] if candidates is None else [reference, candidates]
+    names, decisions = reference.columns.tolist(), list[str]()
+    dtypes = [frame.dtypes.tolist() for frame in frames]
+    plain = np.all([[isinstance(t, np.dtype) and t.kind in "biuf" for t in s] for s in dtypes], 0)
+    if plain.all():
+        # Only a frame of one type can be viewed without a copy.
+        matrices = [
+            frame.to_numpy(None if len(set(types)) == 1 else np.float64)
+            for frame, types in zip(frames, dtypes, strict=True)
+        ]
+        return _fill(matrices, names, decisions), list(map(column_name, names)), decisions
+
+    notes: dict[str, list[Any]] = defaultdict(list)
+    widths = np.ones(len(names), dtype=int)
+    categories: dict[int, tuple[list[np.ndarray], np.ndarray]] = {}
+    for j in map(int, np.flatnonzero(~plain)):
+        name, dtype, sides = names[j], dtypes[0][j], [frame.iloc[:, j] for frame in frames]
+        if dtype.kind in "OSU" and not _is_time(dtype):
+            codes, known = _category_codes(name, sides, notes)
+            # Two values need one feature, which makes yes/no the same as 1/0.
+            levels = np.arange(len(known) == 2, len(known) + (codes[-1].max() == len(known)))
+            categories[j], widths[j] = (codes, levels), len(levels)
+            notes["One-hot encoded"].append(name)
+            if "" in known:
+                notes["Missing text is a category of its own"].append(name)
+            if levels[-1] == len(known):
+                notes["A category that the reference lacks exposes its candidate"].append(name)
+        elif _is_time(dtype) != _is_time(dtypes[-1][j]) and all(s.notna().any() for s in sides):
+            raise InputError(
+                f"Column {quoted(name)} holds {dtype} in the reference and {dtypes[-1][j]} in the "
+                "candidates. Convert them to one type."
+            )
+        elif _is_time(dtype):
+            notes["Dates and times became numbers of days"].append(name)
+    width = int(widths.sum())
+    _check_size({names[j]: widths[j] for j in categories}, width, sum(map(len, frames)))
+
+    starts, matrices = widths.cumsum() - widths, []
+    for side, frame in enumerate(frames):
+        matrix = np.empty((len(frame), width), order="F")
+        matrix[:, starts[plain]] = frame.iloc[:, np.flatnonzero(plain)].to_numpy(np.float64)
+        for j in map(int, np.flatnonzero(~plain)):
+            if j in categories:
+                codes, levels = categories[j]
+                matrix[:, starts[j] : starts[j] + widths[j]] = (codes[side] == levels[:, None]).T
+            else:
+                matrix[:, starts[j]] = _numbers(names[j], frame.iloc[:, j])
+        matrices.append(matrix)
+    decisions += [f"{note}: {listing(noted)}." for note, noted in notes.items()]
+    sources = [name for name, count in zip(names, widths, strict=True) for _ in range(count)]
+    return _fill(matrices, sources, decisions), list(map(column_name, sources)), decisions

@@ -1,0 +1,1 @@
+"""The audit of a policy from its actions."""

@@ -1,1 +1,0 @@
-"""The one engine: crafters, the round loop, blocks, workers and checkpoints."""

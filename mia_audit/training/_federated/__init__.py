@@ -1,0 +1,1 @@
+"""The federated step, and the games on it."""

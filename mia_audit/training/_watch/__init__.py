@@ -1,0 +1,1 @@
+"""The audit from inside an Opacus loop."""

@@ -1,0 +1,1 @@
+"""Correct and broken mechanisms, and known laws, that tests and benchmarks share."""
