@@ -14,15 +14,17 @@ def sweep(
     tasks: Sequence[Callable[[Block], Payload]],
     repeats: int,
     *,
+    least_block: int = 1,
     on_block: Callable[[Payload], None] | None = None,
     **options: Any,
 ) -> tuple[list[Payload], int]:
     """Play each setting's task `repeats` times. Return a payload for each, and the seed.
 
-    `on_block` sees each block as it arrives. `options` are the Runner's.
+    Raise `least_block` for very quick tasks. `on_block` sees each block as it arrives.
+    `options` are the Runner's.
     """
     sizes = [block_size(repeats, vectorised=getattr(task, "vectorised", False)) for task in tasks]
-    phases = [Phase(i, task, repeats, sizes[i]) for i, task in enumerate(tasks)]
+    phases = [Phase(i, task, repeats, max(sizes[i], least_block)) for i, task in enumerate(tasks)]
     parts: list[list[Payload]] = [[] for _ in tasks]
     with Runner(title, repeats * len(tasks), **options) as runner:
         for phase, outcome in runner.outcomes(phases):

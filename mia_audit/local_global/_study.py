@@ -48,7 +48,7 @@ def study(
     """The figures by repeat and number of users, and the seed. `options` are the Runner's."""
     tasks = [_Repeats(measure, users) for users in sizes.tolist()]
     options["plan"] |= {"users": sizes.tolist()}
-    played, seed = sweep(title, tasks, repeats, **options)
+    played, seed = sweep(title, tasks, repeats, least_block=20, **options)
     return np.stack([part["figures"] for part in played], axis=1), seed
 
 

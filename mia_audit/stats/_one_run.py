@@ -31,15 +31,14 @@ def _check_counts(canaries: int, guesses: int, correct: int) -> tuple[int, int, 
 
 def _p_value(canaries: int, guesses: int, correct: int, epsilon: float, delta: float) -> float:
     """The bound of Steinke, Nasr and Jagielski, when `correct` of the `guesses` are right."""
-    from scipy.stats import binom
-
     if correct == 0:
         return 1.0
-    wrong = special.expit(-epsilon)  # Counting wrong guesses keeps digits at a large epsilon.
-    tail = float(binom.cdf(guesses - correct, guesses, wrong))
+    tail = float(special.bdtrc(correct - 1, guesses, special.expit(epsilon)))
     if delta == 0:
         return tail
-    mass = binom.pmf(np.arange(guesses - correct + 1, guesses + 1), guesses, wrong)
+    right = np.arange(correct - 1, -1, -1)  # binom.pmf would double the bound's time.
+    log_mass = right * special.log_expit(epsilon) + (guesses - right) * special.log_expit(-epsilon)
+    mass = np.exp(log_mass - np.log(guesses + 1) - special.betaln(right + 1, guesses - right + 1))
     return min(
         1.0, tail + 2 * canaries * delta * float((mass.cumsum() / np.arange(1, correct + 1)).max())
     )

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mia_audit._audit._job import conclude, play_audit
+from mia_audit._audit._conclude import conclude
+from mia_audit._audit._job import play_audit
 from mia_audit._audit._result import AuditResult
 from mia_audit._audit._setup import Setup
 from mia_audit._core import _checks
