@@ -106,6 +106,16 @@ def faults() -> Iterator[Figure]:
         )
 
 
+def hidden_faults() -> Iterator[Figure]:
+    for name, (finding, build) in bench.HIDDEN_FAULTS.items():
+        hits = sum(finding in build(seed=s).audit(100, s).findings for s in range(10))
+        yield Figure(f"Refuted in 100 steps: {name}", f"{hits} of 10", "9 of 10", hits >= 9)
+    for sigma in (1, 8, 16):
+        accused = sum(bench.tightening_audit(sigma, seed).violated for seed in range(40))
+        what = f"Accused: a clipping norm that is halved five times in 144 steps, σ = {sigma}"
+        yield Figure(what, f"{accused} of 40", "at most 5%", accused <= 2)
+
+
 def _step_seconds(run: bench.Run, batches: list[Any]) -> float:
     start = time.perf_counter()
     run.train(len(batches), batches)
@@ -178,5 +188,5 @@ def large_ranking() -> Iterator[Figure]:
 
 
 def run() -> Iterator[Figure]:
-    for part in (federated, correct_runs, faults, overhead, one_run, large_ranking):
+    for part in (federated, correct_runs, faults, hidden_faults, overhead, one_run, large_ranking):
         yield from part()

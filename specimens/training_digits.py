@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from opacus import PrivacyEngine
+from opacus.schedulers import StepGradClip
 from sklearn.datasets import load_digits
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -162,6 +163,86 @@ FAULTS: dict[str, tuple[str, Callable[..., Run]]] = {
     "the same noise at every step": ("fresh noise", lambda **o: with_one_noise(private(**o))),
     "shuffled batches": ("sampling", lambda **o: private(poisson_sampling=False, **o)),
 }
+
+
+def autoregressive(weight: float) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Noise of unit variance, with this correlation between one step and the next."""
+    last: dict[torch.Tensor, torch.Tensor] = {}
+
+    def noise(p: torch.Tensor) -> torch.Tensor:
+        fresh = torch.randn_like(p)
+        last[p] = weight * last[p] + (1 - weight**2) ** 0.5 * fresh if p in last else fresh
+        return last[p]
+
+    return noise
+
+
+def _laplace(p: torch.Tensor) -> torch.Tensor:
+    return torch.distributions.Laplace(0, 0.5**0.5).sample(p.shape)
+
+
+def _broadcast(seed: int) -> Run:
+    data = torch.randn(256, 4096, generator=torch.Generator().manual_seed(0)), torch.arange(256) % 2
+    run = private(lambda: nn.Linear(4096, 2), seed=seed, data=data, batch=8)
+    return with_noise(run, lambda p: torch.randn(p.shape[-1]))
+
+
+class _Detour(Run):
+    """Draws from the watched loader, but trains on what `batches(loader)` makes of it."""
+
+    batches: Callable[[Any], Any]
+
+    def train(self, steps: int, loader: Any = None) -> None:
+        epochs = (self.batches(self.loader) for _ in itertools.count())
+        super().train(steps, list(itertools.islice(itertools.chain.from_iterable(epochs), steps)))
+
+
+def with_batches(run: Run, batches: Callable[[Any], Any]) -> Run:
+    detour = _Detour(**vars(run))
+    detour.batches = batches
+    return detour
+
+
+def _only_evaluated(loader: Any) -> Any:
+    list(loader), list(loader)
+    return DataLoader(loader.dataset, 64, shuffle=True, collate_fn=_collate)
+
+
+def _merged(loader: Any) -> Any:
+    drawn = iter(loader)
+    return [tuple(map(torch.cat, zip(*four, strict=True))) for four in zip(*[drawn] * 4)]  # noqa: B905
+
+
+def _noisy(noise: Callable[[], Any]) -> Callable[..., Run]:
+    return lambda **o: with_noise(private(**o), noise())
+
+
+# Faults that keep the noise's variance, and the loader's own batches, as claimed.
+HIDDEN_FAULTS: dict[str, tuple[str, Callable[..., Run]]] = {
+    "noise that flips its sign each step": ("fresh noise", _noisy(lambda: autoregressive(-1))),
+    "AR(1) noise at 0.8": ("fresh noise", _noisy(lambda: autoregressive(0.8))),
+    "noise broadcast over two rows of 4,096": ("fresh noise", _broadcast),
+    "Laplace noise of the right variance": ("noise law", _noisy(lambda: _laplace)),
+    "training on a shuffled loader, evaluating on the Poisson one": (
+        "sampling",
+        lambda **o: with_batches(private(**o), _only_evaluated),
+    ),
+    "four Poisson batches merged into a step": (
+        "sampling",
+        lambda **o: with_batches(private(**o), _merged),
+    ),
+}
+
+
+def tightening_audit(sigma: float, seed: int, steps: int = 24, **options: Any) -> Any:
+    """A correct run that halves its clipping norm five times, against the starting norm."""
+    run = private(noise_multiplier=sigma, seed=seed, **options)
+    schedule = StepGradClip(run.optimizer, step_size=1, gamma=0.5)
+    with run.watch(noise_multiplier=sigma, max_grad_norm=1.0, seed=seed) as auditor:
+        for _ in range(6):
+            run.train(steps)
+            schedule.step()
+    return auditor.result()
 
 
 def plain_sgd(model: nn.Module, inputs: torch.Tensor, targets: torch.Tensor) -> None:

@@ -75,7 +75,8 @@ class AuditResult(Result):
         return claim_figure(sides, self.claim, self.confidence, self._summary().headline, ax)
 
     def _summary(self) -> Summary:
-        return self._described(_verdict.word(self, _verdict.OF_ROUNDS), f"{self.rounds:,}")
+        meanings = _verdict.OF_ONE_RUN if isinstance(self.scores, OneRun) else _verdict.OF_ROUNDS
+        return self._described(_verdict.word(self, meanings), f"{self.rounds:,}")
 
     def _described(
         self, wording: _verdict.Wording, rounds: str, first: dict[str, str] | None = None

@@ -60,10 +60,18 @@ class Meanings:
 
 
 OF_ROUNDS = Meanings()
+OF_ONE_RUN = replace(
+    OF_ROUNDS,
+    not_refuted="This is no proof of privacy: other canaries, more of them or a better attack may "
+    "still refute the claim.",
+    too_few="These canaries were too few to refute the claim, whatever the training does. Raise "
+    "`canaries`.",
+)
 OF_STEPS = replace(
     OF_ROUNDS,
     not_refuted="No test found a fault in these steps. This is no proof of privacy: a small "
     "fault, or one outside the optimizer, may remain.",
+    too_few="These steps were too few to refute the claim, whatever the loop does. Watch more.",
     doubted="The canaries hardly reached the gradient. See the note below.",
 )
 OF_SCORES = Meanings(

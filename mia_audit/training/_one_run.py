@@ -1,6 +1,5 @@
 """Audit a final model from one run of any training function."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,7 @@ from mia_audit._run._inspect import held_generators
 from mia_audit._run._randomness import block_streams
 from mia_audit.errors import InputError, MechanismError
 from mia_audit.stats._one_run import OneRun, check_one_run_claim, one_run_bound
-from mia_audit.training._data import Examples, Tensors, check_alike, stacked
+from mia_audit.training._data import Examples, Tensors, check_alike, stacked, to_doubles
 from mia_audit.training._federated._geometry import Geometry, Updates
 from mia_audit.training._federated._rank import rank_canaries
 from mia_audit.training._federated._step import (
@@ -28,6 +27,7 @@ from mia_audit.training._federated._step import (
     Loss,
     StepEngine,
     check_model,
+    copy_of,
     engine_of,
 )
 
@@ -79,8 +79,8 @@ def audit_model(
     claim : DP or GDP
         For the whole run, when one example is added or removed.
     candidates : (inputs, targets), optional
-        What the canaries are chosen from. By default, relabelled examples of `data` in which
-        some entries are overwritten by values of up to twice the data's largest magnitude.
+        What the canaries are chosen from; none of `data`. By default, relabelled examples of
+        `data` with some entries overwritten by values of up to twice its largest magnitude.
     canaries : int
     choose : {"mahalanobis", "random"}
         Take the candidates that `rank_canaries` puts first at the starting weights, or any.
@@ -107,10 +107,11 @@ def audit_model(
     alpha, seed = _checks.error_level(confidence), _checks.seed_or_fresh(seed)
     count = _checks.count("canaries", canaries, at_least=_FEWEST_CANARIES)
     _checks.one_of("choose", choose, ("mahalanobis", "random"))
-    federated = FederatedStep(copy.deepcopy(model).eval(), loss, max_grad_norm=max_grad_norm)
+    federated = FederatedStep(copy_of(model).eval(), loss, max_grad_norm=max_grad_norm)
     step = engine_of(federated)
     examples, block = step.examples("data", data), Block(seed, 0, 0, 0, 1)
     rng = block.rng(Role.CRAFTER)
+    notes: list[str] = []
     if candidates is None:
         pool = _made_up(examples, _POOL * count, rng)
     else:
@@ -120,6 +121,8 @@ def audit_model(
         raise InputError(
             f"{count:,} canaries cannot be chosen from {len(pool[0]):,} candidates. Lower canaries."
         )
+    if candidates is not None:
+        pool = _not_among(examples, pool, count, notes)
     reference = _rows(examples, rng.permutation(len(examples[0]))[:_MOST_REFERENCE])
     if choose == "mahalanobis":
         order = np.array(rank_canaries(federated, reference, pool, n=1, progress=progress).index)
@@ -130,7 +133,7 @@ def audit_model(
 
     member = block.rng(Role.BIT).random(count) < 0.5
     joined = stacked(examples, _rows(chosen, np.flatnonzero(member)))
-    fresh = copy.deepcopy(model)
+    fresh = copy_of(model)
     with block_streams(block, held_generators(train)):
         trained = train(fresh, *_rows(joined, rng.permutation(len(joined[0]))))
     if trained is not None and not isinstance(trained, nn.Module):
@@ -146,7 +149,7 @@ def audit_model(
             "given. Train its first argument, or return the model that was trained."
         )
 
-    score, notes = _standard(fall), []
+    score = _standard(fall)
     if (final := _weights_like(step, trained)) is None:
         notes.append("The trained model has other parameters, so only its losses were attacked.")
     else:
@@ -194,6 +197,27 @@ def _weights_like(step: StepEngine, trained: nn.Module) -> torch.Tensor | None:
 
 def _rows(examples: Tensors, at: np.ndarray) -> Tensors:
     return examples[0][at], examples[1][at]
+
+
+def _not_among(examples: Tensors, pool: Tensors, count: int, notes: list[str]) -> Tensors:
+    """The candidates that are not trained on anyway, whatever their coin says."""
+
+    def keys(pair: Tensors) -> list[bytes]:
+        flat = (to_doubles(part).reshape(len(part), -1) + 0.0 for part in pair)
+        return [row.tobytes() for row in np.hstack(list(flat))]
+
+    trained = set(keys(examples))
+    new = np.flatnonzero([key not in trained for key in keys(pool)])
+    if known := len(pool[0]) - len(new):
+        found = f"{known:,} of the {len(pool[0]):,} candidates are also in `data`"
+        if len(new) < count:
+            raise InputError(
+                f"{found}, so they are trained on whatever their coin says, and too few are left "
+                f"for {count:,} canaries. Hold the candidates out of `data`, or leave out "
+                "`candidates` to have some made up."
+            )
+        notes.append(f"{found}, and were not used as canaries.")
+    return _rows(pool, new)
 
 
 def _made_up(examples: Tensors, count: int, rng: np.random.Generator) -> Tensors:

@@ -91,3 +91,38 @@ def diverge(model, inputs, targets):
 def test_errors_name_the_cause(train, options, error, words):
     with pytest.raises(error, match=words):
         audit(train, choose="random", **options)
+
+
+def audited(model, data, claim=None, **options):
+    options = {"canaries": 30, "seed": 0, **options}
+    return training.audit_model(plain_sgd, model, LOSS, data, claim or mia.DP(1), **options)
+
+
+def test_candidates_that_are_trained_on_anyway_are_never_canaries():
+    with pytest.raises(InputError, match="100 of the 100 candidates are also in `data`"):
+        audited(logistic(), digits(0, 100), candidates=digits(0, 100))
+    assert (
+        "10 of the 60" in audited(logistic(), digits(0, 100), candidates=digits(90, 150)).notes[0]
+    )
+
+
+def test_too_few_canaries_are_called_that():
+    assert "Raise `canaries`" in " ".join(
+        str(audited(logistic(), digits(0, 50), mia.DP(8))).split()
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_the_older_weight_norm_and_sparse_embeddings():
+    inputs, targets = digits(0, 50)
+    embedded = torch.nn.Sequential(
+        torch.nn.Embedding(20, 2, sparse=True), torch.nn.Flatten(), torch.nn.Linear(128, 10)
+    )
+    normed = torch.nn.utils.weight_norm(logistic())
+    for model, x in ((normed, inputs), (embedded, (16 * inputs).long())):
+        LOSS(model(x[:1]), targets[:1]).backward()
+        plain = torch.cat([p.grad.to_dense().flatten() for p in model.parameters()])
+        torch.testing.assert_close(
+            training.FederatedStep(model, LOSS).updates((x, targets))[0], plain
+        )
+        assert audited(model, (x, targets)).rounds == 30

@@ -12,12 +12,16 @@ import mia_audit as mia
 from specimens.training_digits import (
     FAULTS,
     GHOST,
+    HIDDEN_FAULTS,
     PER_LAYER,
     SIGMA,
+    autoregressive,
     cnn,
     digits,
     mlp,
     private,
+    tightening_audit,
+    with_batches,
     with_clipping_at,
     with_noise,
     with_one_noise,
@@ -83,6 +87,30 @@ def noise_in_the_sum():
     return with_noise(clipping_by(private(), sums), torch.zeros_like)
 
 
+def low_pass(memory, weight):
+    kept = {}
+
+    def change(i, grad):
+        kept[i] = memory * kept.get(i, 0) + weight * grad
+        return kept[i].clone()
+
+    return change
+
+
+def with_extra(extra):
+    return with_noise(private(), lambda p: torch.randn_like(p) + extra(p))
+
+
+def padded_run():
+    def pad(loader):
+        for inputs, targets in loader:
+            room = 128 - len(inputs)
+            ignored = torch.full((room,), -100)
+            yield torch.cat([inputs, inputs.new_zeros(room, 64)]), torch.cat([targets, ignored])
+
+    return with_batches(private(loss_reduction="sum", lr=0.002), pad)
+
+
 CORRECT = {
     "per-layer clipping": lambda: private(**PER_LAYER),
     "ghost clipping": lambda: private(mlp, **GHOST),
@@ -99,6 +127,15 @@ CORRECT = {
     "one tensor zeroed": lambda: after_noise(private(), lambda i, g: g * (1 - i)),
     "a sparsified gradient": lambda: after_noise(private(), top_tenth),
     "a clamped gradient": lambda: after_noise(private(), lambda i, g: g.clamp(-0.02, 0.02)),
+    "a quantised gradient": lambda: after_noise(private(), lambda i, g: (g * 64).round() / 64),
+    "only the gradient's sign": lambda: after_noise(private(), lambda i, g: g.sign() * SIGMA / 62),
+    "a lightly clamped gradient": lambda: after_noise(private(), lambda i, g: g.clamp(-0.05, 0.05)),
+    "a low-pass filter": lambda: after_noise(private(), low_pass(0.8, 0.2)),
+    "momentum in the hook": lambda: after_noise(private(), low_pass(0.8, 1.0)),
+    "a centred gradient": lambda: after_noise(private(), lambda i, g: g - g.mean(-1, keepdim=True)),
+    "extra heavy-tailed noise": lambda: with_extra(lambda p: 2 * torch.randn_like(p) ** 3),
+    "extra correlated noise": lambda: with_extra(autoregressive(0.95)),
+    "batches padded to one size": padded_run,
     "empty batches": lambda: private(data=digits(0, 40), batch=1),
     "full batches": lambda: private(data=digits(0, 40), batch=40),
 }
@@ -116,6 +153,30 @@ def test_common_faults_are_refuted_under_their_own_name(name):
     assert result.violated
     assert list(result.findings) == [finding]
     assert result.findings[finding].split()[-1] in str(result)
+
+
+@pytest.mark.parametrize("name", HIDDEN_FAULTS)
+def test_faults_that_keep_the_variance_and_the_loader_are_refuted(name):
+    finding, build = HIDDEN_FAULTS[name]
+    assert list(build(seed=0).audit(100).findings) == [finding]
+
+
+@pytest.mark.parametrize(
+    ("sigma", "options"),
+    [(1, {}), (8, {}), (16, {}), (16, {"batch": 1}), (1, {"batch": 200}), (1, {"batch": 1})],
+)
+def test_a_tightening_clip_schedule_is_no_fault(sigma, options):
+    data = digits(0, 200) if options else None
+    assert tightening_audit(sigma, 0, 16, data=data, **options).findings == {}
+
+
+def test_a_schedule_that_lowers_only_the_noise_is_refuted():
+    assert "noise" in tightening_audit(SIGMA, 0, 12, **GHOST).findings
+    assert "noise" in with_clipping_at(private(max_grad_norm=0.5), 1.0).audit(60).findings
+
+
+def test_the_printed_result_keeps_its_figures_apart_from_the_accountants():
+    assert "not the accountant's epsilon" in " ".join(str(private().audit(20)).split())
 
 
 def every_tenth_step_bare():
@@ -166,6 +227,16 @@ RARER = {
         "fresh noise",
         lambda: with_noise(private(), lambda p: torch.randn(p.shape[-1])),
         "not independent",
+    ),
+    "uniform noise": (
+        "noise law",
+        lambda: with_noise(private(), lambda p: (torch.rand_like(p) - 0.5) * 12**0.5),
+        "not Gaussian",
+    ),
+    "half of the variance shared by a tensor": (
+        "fresh noise",
+        lambda: with_noise(private(), lambda p: (torch.randn_like(p) + torch.randn(())) / 2**0.5),
+        "other coordinates",
     ),
     "a fixed seed": ("fresh noise", lambda: with_noise(private(), seeded_each_time), "step 2"),
     "noise that repeats each epoch": ("fresh noise", noise_cycle, "step 30"),

@@ -1,6 +1,8 @@
 """`watch` inside different training loops: what it supports, refuses and leaves behind."""
 
 import copy
+import dataclasses
+import io
 import warnings
 
 import numpy as np
@@ -214,7 +216,10 @@ def test_the_composed_epsilon_approaches_the_accountants():
     accountant.history = [(SIGMA, 1 / 29, 200)]
     with warnings.catch_warnings(action="ignore"):
         stated = accountant.get_epsilon(1e-5)
-    assert 0.75 * stated < result.estimate_epsilon(1e-5) < stated
+    estimate = result.estimate_epsilon(1e-5)
+    assert 0.85 * stated < estimate.low < stated < estimate.high < 1.15 * stated
+    rare = dataclasses.replace(result, sample_rate=1e-4, steps=100_000, claim=mia.GDP(0.5))
+    assert rare.estimate_epsilon(1e-5) == pytest.approx(0.063, abs=0.006)
     with pytest.raises(InputError, match="sampling"):
         private(poisson_sampling=False).audit(20).estimate_epsilon(1e-5)
 
@@ -226,3 +231,26 @@ def test_results_repeat_and_survive_a_file(tmp_path):
     loaded = mia.load(tmp_path / "watch.mia")
     assert str(loaded) == str(copy.deepcopy(result))
     assert "not Poisson samples" in loaded.to_html()
+
+
+def test_a_watched_loader_can_be_saved():
+    run, file = private(), io.BytesIO()
+    kind = type(run.loader.batch_sampler)
+    with run.watch():
+        torch.save(run.loader, file)
+    assert type(torch.load(io.BytesIO(file.getvalue()), weights_only=False).batch_sampler) is kind
+
+
+@pytest.mark.parametrize("sigma", [SIGMA, SIGMA / 2])
+def test_ghost_clipping_of_sequences(sigma):
+    tokens = (16 * digits(0, 320)[0]).long()
+    data = tokens[:, :5], tokens[:, 5:10]
+    model = nn.Sequential(nn.Embedding(20, 4), nn.Linear(4, 20))
+    run = private(model, data=data, batch=8, noise_multiplier=sigma, **GHOST)
+    with run.watch(noise_multiplier=SIGMA, examples=data, seed=0) as auditor:
+        for inputs, targets in run.loader:
+            run.optimizer.zero_grad()
+            logits = run.model(inputs)
+            run.criterion(logits.flatten(0, 1), targets.flatten(), shape=logits.shape).backward()
+            run.optimizer.step()
+    assert list(auditor.result().findings) == ([] if sigma == SIGMA else ["noise"])

@@ -32,6 +32,13 @@ def check_model(model: Any) -> None:
         )
 
 
+def copy_of(model: nn.Module) -> nn.Module:
+    """A deep copy. The older `weight_norm` caches a computed weight, which deepcopy refuses."""
+    held = (value for module in model.modules() for value in vars(module).values())
+    computed = {id(t): t.detach().clone() for t in held if torch.is_tensor(t) and not t.is_leaf}
+    return copy.deepcopy(model, computed)
+
+
 def _snapshot(model: nn.Module) -> nn.Module:
     """A copy in evaluation mode, in which each example's gradient depends on it alone."""
     check_model(model)
@@ -47,8 +54,11 @@ def _snapshot(model: nn.Module) -> nn.Module:
     if any(isinstance(m, nn.modules.dropout._DropoutNd) and m.training for m in model.modules()):
         message = "The step runs without dropout. Call model.eval() to say that this is meant."
         warnings.warn(message, AuditWarning, stacklevel=4)
-    snapshot = copy.deepcopy(model).eval()
+    snapshot = copy_of(model).eval()
     snapshot.zero_grad()
+    for module in snapshot.modules():
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag):
+            module.sparse = False  # The same gradient, in a form that can be stacked.
     return snapshot
 
 

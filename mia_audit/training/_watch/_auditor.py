@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import warnings
@@ -18,10 +19,10 @@ from mia_audit._run._blocks import Block, Role
 from mia_audit.errors import AuditWarning, InputError, MechanismError
 from mia_audit.training._data import Examples, examples_of
 from mia_audit.training._watch._conclude import Log, conclude
-from mia_audit.training._watch._evidence import Premise
 from mia_audit.training._watch._ghost import Draw, InputPlanter
 from mia_audit.training._watch._patch import wrapped
 from mia_audit.training._watch._planting import GradientPlanter, Planter
+from mia_audit.training._watch._readings import Premise
 from mia_audit.training._watch._result import WatchResult
 from mia_audit.training._watch._sampling import Batches
 
@@ -177,7 +178,8 @@ class Auditor:
         if any(p.is_complex() or not p.numel() for p in self._params):
             raise InputError("watch does not support complex or empty parameters.")
         self._checked: tuple[str, Any] = "", None  # The last claim, and its Premise.
-        self._criterion, self._planter = criterion, self._make_planter(criterion, draw)
+        self._criterion = criterion
+        self._planter = self._make_planter(criterion, draw)
         log.copies, log.probes = self._planter.copies, [len(at) for at in self._planter.probes]
         log.names = [f"parameter {i} (shape {list(p.shape)})" for i, p in enumerate(self._params)]
         self._exits: contextlib.ExitStack | None = None
@@ -204,8 +206,14 @@ class Auditor:
     def _premise(self) -> Premise:
         layers = getattr(self._optimizer, "max_grad_norms", None)
         claimed = [*map(self._claimed, ("noise_multiplier", "max_grad_norm")), layers]
-        if (key := repr(claimed)) != self._checked[0]:
-            self._checked = key, self._check_premise(*claimed)
+        clipper = self._optimizer if self._criterion is None else self._criterion.module
+        own = clipper.max_grad_norm
+        if (key := repr([claimed, own])) != self._checked[0]:
+            premise = self._check_premise(*claimed)
+            # Per-layer clipping does not follow the optimizer's overall norm.
+            if premise.layer_norms is None and np.ndim(own) == 0 and 0 < own < premise.norm:
+                premise = dataclasses.replace(premise, tightening=float(own) / premise.norm)
+            self._checked = key, premise
         return self._checked[1]
 
     def _check_premise(self, multiplier: Any, norm: Any, layers: Any) -> Premise:

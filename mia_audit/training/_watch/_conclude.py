@@ -14,15 +14,19 @@ from mia_audit.stats._bounds import Bound, lower_bound
 from mia_audit.stats._counts import box_bound
 from mia_audit.stats._cuts import Sides
 from mia_audit.stats._scores import game_scores
-from mia_audit.training._watch._evidence import Evidence, StepReading
+from mia_audit.training._watch._evidence import Evidence
+from mia_audit.training._watch._noise_tests import other_law, stale_noise
+from mia_audit.training._watch._readings import StepReading
 from mia_audit.training._watch._result import WatchResult
 from mia_audit.training._watch._sampling import Batches
+from mia_audit.training._watch._size_tests import little_noise, loose_clipping
 
-# Shares of the error level. The last four tests see a fault so plainly that they need little.
+# Shares of the error level. The last five tests see a fault so plainly that they need little.
 _SHARES = {
     "mu": 0.7,
     "gain": 0.2,
-    "noise": 0.04,
+    "noise": 0.03,
+    "noise law": 0.01,
     "clipping": 0.02,
     "fresh noise": 0.02,
     "sampling": 0.02,
@@ -62,7 +66,7 @@ class Log:
 def conclude(log: Log) -> WatchResult:
     alpha = _checks.error_level(log.confidence)
     level = {test: share * alpha for test, share in _SHARES.items()}
-    seen = Evidence(log.readings, log.names, log.probes, log.rounding, level["gain"])
+    seen = Evidence(log.readings, log.names, log.probes, log.copies, log.rounding, level["gain"])
     multipliers = np.array([reading.premise.multiplier for reading in log.readings])
     claim, rounds = GDP(1 / multipliers.min()), len(seen.member)
 
@@ -120,12 +124,14 @@ def _bound(claim: Claim, seen: Evidence, log: Log, level: float) -> Bound:
 
 def _findings(log: Log, seen: Evidence, level: dict[str, float], leaks: bool) -> dict[str, str]:
     found = {
-        "clipping": seen.loose_clipping(level["clipping"]),
-        "fresh noise": seen.stale_noise(level["fresh noise"]),
-        "noise": seen.little_noise(level["noise"]),
+        "clipping": loose_clipping(seen, level["clipping"]),
+        "fresh noise": stale_noise(seen, level["fresh noise"]),
+        "noise": little_noise(seen, level["noise"]),
     }
     if found["fresh noise"] and seen.noise_ratio > 0.5:
         found["noise"] = None  # A few values, counted over and over, may be small by chance.
+    if not any(found.values()):
+        found["noise law"] = other_law(seen, level["noise law"])
     if leaks and not any(found.values()):
         sizes = (
             f"canaries passed at {seen.clip_ratio:.3g} times the claimed clipping norm, and the "
@@ -136,9 +142,17 @@ def _findings(log: Log, seen: Evidence, level: dict[str, float], leaks: bool) ->
         else:
             found["noise"] = f"The noise hides too little, or is not Gaussian: {sizes}"
     if log.batches is not None:
-        sizes_seen = [reading.rows for reading in log.readings]
-        found["sampling"] = log.batches.fault(log.sample_rate, sizes_seen, level["sampling"])
+        received = _received(log.batches, log.readings)
+        found["sampling"] = log.batches.fault(
+            log.sample_rate, received, level["sampling"], log.accumulated
+        )
     return {test: text for test, text in found.items() if text}
+
+
+def _received(batches: Batches, readings: list[StepReading]) -> list[int]:
+    """Each step's batch size. A loop that draws from the loader may pad its batches."""
+    drawn = len(batches.sizes) >= len(readings)
+    return [reading.examples if drawn else reading.rows for reading in readings]
 
 
 def _notes(log: Log, multipliers: np.ndarray) -> list[str]:
@@ -149,6 +163,11 @@ def _notes(log: Log, multipliers: np.ndarray) -> list[str]:
         notes.append(
             f"The loader gave only {len(log.batches.sizes):,} batches for {len(log.readings):,} "
             "steps, so the sampling of the others was tested by their sizes alone."
+        )
+    elif not log.batches.gave(log.readings):
+        notes.append(
+            "The optimizer received batches of other sizes than the loader gave, so its sampling "
+            "was tested by those sizes alone."
         )
     elif log.sample_rate is None:
         notes.append("The sampling rate is unknown and was not tested. Pass sample_rate=.")

@@ -12,8 +12,8 @@ import torch
 
 from mia_audit.errors import MechanismError
 from mia_audit.training._data import to_doubles
-from mia_audit.training._watch._evidence import Premise, StepReading
 from mia_audit.training._watch._planting import Planter, at_least_single, gather, join, overshoot
+from mia_audit.training._watch._readings import Premise, StepReading
 
 Draw = Callable[[np.random.Generator], tuple[torch.Tensor, torch.Tensor]]
 
@@ -39,6 +39,7 @@ class InputPlanter(Planter):
     def count(self, get_clipping_coef: Callable[[], torch.Tensor]) -> torch.Tensor:
         factors = get_clipping_coef()
         self._clipped = len(factors)
+        self._with_gradient = int(self._hooks.per_sample_gradient_norms.count_nonzero())
         return factors
 
     def begin(self, premise: Premise, carried: bool) -> None:
@@ -58,7 +59,8 @@ class InputPlanter(Planter):
                 "make_private returned, and under ghost clipping only that criterion clips. "
                 "Compute the loss with it, and pass the same one to watch."
             )
-        self.rows += rows or 0
+        if rows:
+            self.rows, self.examples = self.rows + rows, self.examples + self._with_gradient
         if not last:
             return
         self._others = [
@@ -85,6 +87,28 @@ class InputPlanter(Planter):
                 p.grad = grad if self._share is None else grad + self._share[i]
                 p.summed_grad = summed
 
+    def _loss(self, outputs: Any, targets: torch.Tensor) -> Any:
+        """The criterion's loss per example, called plainly or as Opacus has it for sequences."""
+        calls = [lambda: self._criterion(outputs, targets)]
+        if torch.is_tensor(outputs) and outputs.ndim == 3 and outputs.shape[:2] == targets.shape:
+            flat = outputs.flatten(0, 1), targets.flatten()
+            calls.append(lambda: self._criterion(*flat, shape=outputs.shape))
+        reduction = self._criterion.criterion.reduction
+        for call in calls:
+            try:
+                if (loss := call()).loss_per_sample.shape == (self.copies,):
+                    return loss
+                problem = f"gave losses of shape {tuple(loss.loss_per_sample.shape)}"
+            except (RuntimeError, ValueError, IndexError, TypeError) as error:
+                problem = f"raised {type(error).__name__} ({error})"
+            finally:  # Opacus changes it for the length of a call that succeeds.
+                self._criterion.criterion.reduction = reduction
+        raise MechanismError(
+            f"The criterion {problem} for {self.copies} canaries. watch supports ghost clipping "
+            "where criterion(model(inputs), targets) has one loss per example, or where logits of "
+            "shape (batch, tokens, classes) are flattened and passed with shape=."
+        )
+
     def _add_canary(self) -> None:
         device, hooks = self.params[0].device, self._hooks
         inputs, targets = (
@@ -94,13 +118,7 @@ class InputPlanter(Planter):
             inputs = inputs.to(self.params[0].dtype)
         if not hooks.batch_first:
             inputs = inputs.transpose(0, 1)
-        loss = self._criterion(hooks._module(inputs), targets)
-        if loss.loss_per_sample.shape != (self.copies,):
-            raise MechanismError(
-                f"The criterion gave losses of shape {tuple(loss.loss_per_sample.shape)} for "
-                f"{self.copies} canaries. watch supports ghost clipping only where "
-                "criterion(model(inputs), targets) has one loss per example."
-            )
+        loss = self._loss(hooks._module(inputs), targets)
         hooks.disable_hooks()
         try:
             plain = torch.autograd.grad(loss.loss_per_sample.sum(), self.params, retain_graph=True)
@@ -111,7 +129,8 @@ class InputPlanter(Planter):
         usable, sign = 1e-12 < length < np.inf, float(self.rng.choice([-1, 1]))
         size = float(overshoot(self.rng, 1)[0]) * self.copies * self.premise.norm
         # The pass runs whatever the coin says: it also releases what the hooks have stored.
-        (loss * (sign * size / length if usable else 1.0)).backward()
+        loss.loss_per_sample = loss.loss_per_sample * (sign * size / length if usable else 1.0)
+        loss.backward()
         if usable:
             self.planted, self._direction = True, [part * (sign / length) for part in parts]
             if self.rng.random() < 0.5:
@@ -122,14 +141,16 @@ class InputPlanter(Planter):
         unit, inside = self.copies * self.premise.norm, self._share is not None
         expected, nothing = self._others, np.zeros(len(self.params))
         if inside:
-            expected = [a + unit * u for a, u in zip(expected, self._direction, strict=True)]
+            expected = [
+                a + self.premise.tightening * unit * u
+                for a, u in zip(expected, self._direction, strict=True)
+            ]
         released = divisor * gather([p.grad for p in self.params], self._columns)
         noise = self._noise(released, gather(expected, self._columns), slice(None))
+        step = self.premise, self.rows, self.examples
         if not self.planted:
             none = np.zeros(0)
-            return StepReading(
-                self.premise, self.rows, none > 0, none, none, nothing, nothing, noise
-            )
+            return StepReading(*step, none > 0, none, none, nothing, nothing, *noise)
         rest = [divisor * p.grad - a for p, a in zip(self.params, self._others, strict=True)]
         passed = _dots(rest, self._direction) / unit
         summed, mass = 0.0, nothing
@@ -139,7 +160,7 @@ class InputPlanter(Planter):
             for p, part in zip(self.params, self._share, strict=True):
                 p.grad -= part / divisor
         rounds = np.array([inside]), np.array([passed.sum()]), np.array([summed])
-        return StepReading(self.premise, self.rows, *rounds, inside * passed, mass, noise)
+        return StepReading(*step, *rounds, inside * passed, mass, *noise)
 
     @torch.no_grad()
     def abandon(self) -> None:

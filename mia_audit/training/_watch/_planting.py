@@ -7,6 +7,8 @@ share no coordinate, so under the claim their readings are independent normals.
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +18,7 @@ import torch
 
 from mia_audit.errors import MechanismError
 from mia_audit.training._data import to_doubles
-from mia_audit.training._watch._evidence import Premise, StepReading
+from mia_audit.training._watch._readings import Premise, StepReading
 
 _MOST_WIDTH = 4  # Coordinates per tensor and canary; several expose clipping by value.
 _PROBES = 512
@@ -40,25 +42,34 @@ def at_least_single(dtype: torch.dtype) -> torch.dtype:
     return torch.promote_types(dtype, torch.float32)
 
 
+def _probes_of(shape: tuple[int, ...], count: int, rng: np.random.Generator) -> np.ndarray:
+    """A walk that changes one index at a time, so that noise broadcast along any axis repeats."""
+    if math.prod(shape) <= count:
+        return np.arange(math.prod(shape))
+    found = dict.fromkeys([0, 1])  # Where tensors that restart one generator would agree.
+    at = rng.integers(shape)
+    for axis in itertools.cycle(np.flatnonzero(np.array(shape) > 1)):
+        if len(found) >= count:
+            break
+        at[axis] = (at[axis] + rng.integers(1, shape[axis])) % shape[axis]
+        found[int(np.ravel_multi_index(tuple(at), shape))] = None
+    return np.array(list(found))
+
+
 class Planter:
     """What both kinds of canary share. The noise is read at fixed coordinates, the probes."""
 
     def __init__(self, params: list[Any], copies: int, rng: np.random.Generator) -> None:
         self.params, self.copies, self.rng = params, copies, rng
         self.rounding = max(torch.finfo(p.dtype).eps for p in params)
-        each = int(np.clip(_PROBES // len(params), 4, 64))
-        self.probes = [self._probes_of(p.numel(), each) for p in params]
-        self.rows = 0
-
-    def _probes_of(self, size: int, count: int) -> np.ndarray:
-        if size <= count:
-            return np.arange(size)
-        # The first two are where tensors that restart one generator would agree.
-        return np.r_[0, 1, 2 + self.rng.choice(size - 2, count - 2, replace=False)]
+        each = int(np.clip(_PROBES // len(params), 7, 64))
+        self.probes = [_probes_of(tuple(p.shape), each, rng) for p in params]
+        self.rows = self.examples = 0
 
     def begin(self, premise: Premise, carried: bool) -> None:
         """Start a logical batch. `carried` says that part of it is summed already."""
         self.premise, self.rows, self.planted, self.finite = premise, 0, False, True
+        self.examples = 0
 
     def plant(self, last: bool) -> None:
         """Look at one physical batch just before the optimizer does, and perhaps add canaries."""
@@ -74,7 +85,10 @@ class Planter:
     def abandon(self) -> None:
         """Remove the canaries from a sum that no step will release while it is watched."""
 
-    def _noise(self, released: np.ndarray, expected: np.ndarray, probes: Any) -> np.ndarray:
+    def _noise(
+        self, released: np.ndarray, expected: np.ndarray, probes: Any
+    ) -> tuple[np.ndarray, bool]:
+        """The noise at the probes, and whether the gradient looks quantised there."""
         if not np.isfinite(released).all():
             raise MechanismError(
                 "The optimizer turned finite per-example gradients into NaN or infinite ones. "
@@ -85,7 +99,7 @@ class Planter:
         if (erased & (expected != 0)).any():
             # Masking or sparsifying after the noise is harmless, and must not read as no noise.
             noise = np.where(erased[probes], self.rng.standard_normal(len(noise)), noise)
-        return noise.astype(np.float32)
+        return noise.astype(np.float32), len(set(released[probes].tolist())) < 0.75 * len(noise)
 
 
 @dataclass(frozen=True)
@@ -164,6 +178,7 @@ class GradientPlanter(Planter):
         member = self.rng.random(self.rounds) < 0.5 if now else np.zeros(self.rounds, dtype=bool)
         if member.any():
             self._widen(lists := [list(batches) for batches in lists], member)
+            self.examples -= self.copies * int(member.sum())
         for batch in zip(*lists, strict=True):
             self.rounding = max(self.rounding, *(torch.finfo(part.dtype).eps for part in batch))
             if len(batch[0]):
@@ -198,10 +213,13 @@ class GradientPlanter(Planter):
         picked = [g.index_select(1, at) for g, at in zip(flat, self._columns, strict=True)]
         values = join(picked, 1).to(dtype)
         # Adding 0·norm carries an infinite norm through as NaN.
+        norm, tightening = torch.linalg.vector_norm(norms, dim=1), self.premise.tightening
+        self.examples += int(norm.count_nonzero())
         if self.premise.layer_norms is None:
-            norm = torch.linalg.vector_norm(norms, dim=1)
-            return to_doubles(((self.premise.norm / norm).clamp(max=1) + 0 * norm) @ values)
-        limits = norms.new_tensor(self.premise.layer_norms)
+            return to_doubles(
+                ((tightening * self.premise.norm / norm).clamp(max=1) + 0 * norm) @ values
+            )
+        limits = norms.new_tensor(tightening * self.premise.layer_norms)
         sums = to_doubles(((limits / norms).clamp(max=1) + 0 * norms).T @ values)
         return sums[self._layout.tensor, np.arange(sums.shape[1])]
 
@@ -218,26 +236,26 @@ class GradientPlanter(Planter):
         layout, member, unit = self._layout, self._member, self.copies * self.premise.norm
         released = divisor * gather([p.grad for p in self.params], self._columns)
         noise = self._noise(released, self._expected, layout.probe)
+        # What is expected holds the canaries at the tightened norm.
+        tightening, inside = self.premise.tightening, member[layout.owner]
         terms = (released - self._expected) * self._direction / unit
-        inside = member[layout.owner]
         mass = np.bincount(layout.tensor, inside * self._direction**2)
-        passed = np.bincount(layout.tensor, inside * terms) + mass
+        passed = np.bincount(layout.tensor, inside * terms) + tightening * mass
         sums = [getattr(p, "summed_grad", None) for p in self.params]
-        summed, share = np.full(self.rounds, np.nan), member.astype(float)
+        summed, share = np.full(self.rounds, np.nan), tightening * member
+        scores = share + self._per_round(terms)
         if all(isinstance(part, torch.Tensor) for part in sums):
             off = (gather(sums, self._columns) - self._expected) / unit  # type: ignore[arg-type]
             excess = self._per_round(off * self._direction)
-            summed = member + excess
+            summed = share + excess
             # Unclipped canaries would wreck the model, so a plain excess goes too. One that could
             # be noise stays: taking that out would take away privacy.
             if len(off) >= 20 and np.abs(excess).max() > 1e-3:
                 share += member * excess * (np.abs(excess) > 12 * np.median(np.abs(off)))
         self._remove([p.grad for p in self.params], share / divisor)
         kept = slice(self.rounds if self.planted else 0)
-        scores = member + self._per_round(terms)
-        return StepReading(
-            self.premise, self.rows, member[kept], scores[kept], summed[kept], passed, mass, noise
-        )
+        rounds = member[kept], scores[kept], summed[kept]
+        return StepReading(self.premise, self.rows, self.examples, *rounds, passed, mass, *noise)
 
     def _remove(self, tensors: list[torch.Tensor], share: np.ndarray) -> None:
         amounts = -self.copies * self.premise.norm * share[self._layout.owner] * self._direction
@@ -249,4 +267,4 @@ class GradientPlanter(Planter):
     def abandon(self) -> None:
         sums = [p.summed_grad for p in self.params]
         if all(part is not None for part in sums):
-            self._remove(sums, self._member.astype(float))
+            self._remove(sums, self.premise.tightening * self._member)

@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from mia_audit.errors import InputError
 from mia_audit.stats._counts import rate_high, rate_low
+from mia_audit.training._watch._readings import StepReading
 
 _BETS = np.array([-3, -1, -0.3, -0.1, -0.03, 0.03, 0.1, 0.3, 1])
 _FIX = (
@@ -53,7 +54,11 @@ class Batches:
                 distinct += self._add(batch, seen, distinct)
                 yield batch
 
-        self._sampler.__class__ = type(kind.__name__, (kind,), {"__iter__": batches})
+        def as_unwatched(sampler: Any, protocol: int) -> Any:
+            return object.__new__, (kind,), vars(sampler)
+
+        methods = {"__iter__": batches, "__reduce_ex__": as_unwatched}
+        self._sampler.__class__ = type(kind.__name__, (kind,), methods)
         try:
             yield
         finally:
@@ -84,15 +89,35 @@ class Batches:
         self._digests.add(digest)
         return size - again
 
-    def fault(self, rate: float | None, step_sizes: Sequence[int], level: float) -> str | None:
-        """`step_sizes` are the batch sizes that the optimizer saw, wherever they came from."""
-        level /= 5
-        drawn = len(self.sizes) >= len(step_sizes)
-        if fixed := _fixed_sizes(self.sizes if drawn else step_sizes, self.records, level):
-            other = "" if drawn else " The loop did not draw them from the loader given to watch."
-            return f"The batches are not Poisson samples: {fixed}.{other} {_FIX}"
+    def gave(self, readings: Sequence[StepReading]) -> bool:
+        """Whether the steps' sizes, with or without padding, occur in order among the loader's."""
+        drawn = iter(self.sizes)
+        return all(any(r.examples <= size <= r.rows for size in drawn) for r in readings)
+
+    def fault(
+        self, rate: float | None, received: Sequence[int], level: float, passes: int = 1
+    ) -> str | None:
+        """`received` are the batch sizes that the optimizer saw, wherever they came from.
+
+        The accounting multiplies the `rate` by the backward `passes` of a step.
+        """
+        level /= 7
+        if fixed := _fixed_sizes(self.sizes, self.records, level):
+            return f"The batches are not Poisson samples: {fixed}. {_FIX}"
+        if fixed := _fixed_sizes(received, self.records, level):
+            return (
+                f"The batches are not Poisson samples: {fixed}. The loop did not draw them from "
+                f"the loader given to watch. {_FIX}"
+            )
         if found := self.sizes and self._uneven(rate, level):
             return f"The batches are not the Poisson samples that are accounted for: {found}"
+        trials = len(received) * self.records
+        if rate is not None and rate_low(min(sum(received), trials), trials, level) > rate * passes:
+            return (
+                f"The optimizer received {np.mean(received):,.1f} examples a step, and the "
+                f"accounting assumes {rate * passes * self.records:,.1f}. Take one step for each "
+                "batch of the loader, with one row for each of its records."
+            )
         return None
 
     def _uneven(self, rate: float | None, level: float) -> str | None:
