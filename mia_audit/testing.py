@@ -18,7 +18,7 @@ __all__ = ["assert_not_violated"]
 def assert_not_violated(
     mechanism: Mechanism, game: Game | Sequence[Game], claim: Claim, **audit_options: Any
 ) -> AuditResult:
-    """Fail if an audit refutes the claim, or has too few rounds to be able to.
+    """Fail if an audit refutes the claim, or could not have: it is then inconclusive.
 
     The defaults are ``seed=0`` and ``confidence=0.9999``, so a correct mechanism fails at most
     one build in 10,000 even if it ignores the seed. The audit's notes become warnings.

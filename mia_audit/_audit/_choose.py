@@ -17,6 +17,7 @@ from mia_audit._run._blocks import Phase
 from mia_audit._run._runner import Runner
 from mia_audit.errors import MechanismError
 from mia_audit.neighbours._pair import Pair
+from mia_audit.scores._learned._commonest import Commonest, commonest_output
 from mia_audit.scores._learned._encoder import Encoder
 from mia_audit.scores._learned._features import Features
 from mia_audit.scores._learned._learn import Learned, Learner
@@ -46,6 +47,7 @@ class Choice:
     deterministic: bool = True  # As far as the pilot can tell.
     raised: tuple[str, ...] = ()
     starved: bool = False  # Whether the pairs had too few rounds each to be compared.
+    commonest: Commonest = field(default_factory=Commonest)
 
 
 @dataclass(eq=False)
@@ -212,6 +214,7 @@ def choose(setup: Setup, runner: Runner) -> Choice:
         deterministic=winner.learner is None or winner.learner.deterministic,
         raised=tuple(raised),
         starved=not winner.parts or budget < (fewest if pairs > 1 else _PROBE_ROUNDS),
+        commonest=Commonest() if winner.learner is None else commonest_output(winner.parts[0]),
     )
 
 

@@ -19,6 +19,16 @@ from mia_audit.stats._scores import game_scores
 
 # An audit that could read hardly any output has tested nothing.
 _MOST_UNREAD = 0.9
+_MOSTLY_ALIKE = 0.98
+_UNCHANGING = {
+    "None": "Does the mechanism lack a `return`?",
+    "NaN": "Look for missing cells in the data, or a division by zero.",
+    "empty": "Audit data on which the mechanism releases something.",
+}
+_DETERMINISTIC = (
+    "The mechanism looks deterministic, as with a fixed seed or no noise, and that is private only "
+    "if it ignores its data. Audit inputs that change its output."
+)
 
 
 @dataclass(frozen=True)
@@ -128,14 +138,39 @@ def _notes(setup: Setup, choice: Choice, found: Measurement) -> Iterator[tuple[s
         )
     if found.bound.reversed:
         yield "The score is lower, not higher, with the target, so it was used reversed.", False
+    if not found.raised:
+        yield from _sameness(setup, choice, found)
+
+
+def _sameness(setup: Setup, choice: Choice, found: Measurement) -> Iterator[tuple[str, bool]]:
+    """Notes on outputs that hardly vary. If they never do, no fault could have shown."""
     sides = found.scores[found.member], found.scores[~found.member]
-    steady = all(len(side) >= 10 and side.min() == side.max() for side in sides)
-    if steady and choice.deterministic and not found.raised:
+    usual, pairs = choice.commonest, "any pair" if len(setup.games) > 1 else "either input"
+    if found.scores.min() == found.scores.max() and not found.unscored:
+        seen = "The attack gave every output the same score"
+        fix = "Play more rounds, or pass a score that reads the release."
+        if setup.score is not None:
+            seen = f"The score was {found.sign * found.scores[0] + 0.0:.6g} in every round"
+            fix = "Check that it reads the output, or leave it out to have one learned."
+        elif usual.share == 1:
+            seen = f"The output was {usual.words} in every round, on {pairs}"
+            fix = _UNCHANGING.get(usual.words, _DETERMINISTIC)
+        yield f"{seen}, so no fault could have shown. {fix}", True
+    elif (
+        choice.deterministic
+        and all(len(s) >= 10 and s.min() == s.max() for s in sides)
+        and not found.unscored
+    ):
+        what = "output" if setup.score is None else "score"
         yield (
-            "The output never varied on either input, so the mechanism looks deterministic, as "
-            "with a fixed seed or no noise. That is private only if it ignores its data."
-            if setup.score is None
-            else "The score never varied on either input. Either it reads nothing of the output, "
-            "or the mechanism is deterministic, as with a fixed seed or no noise.",
+            f"The {what} never varied on either input, so the mechanism looks deterministic, as "
+            "with a fixed seed or no noise. That is private only if it ignores its data.",
+            False,
+        )
+    elif usual.share >= _MOSTLY_ALIKE:
+        yield (
+            f"Almost nothing was released: the output was {usual.words} in {usual.share:.1%} of "
+            "the pilot's rounds, so few rounds could have shown a fault. Audit data on which the "
+            "mechanism releases more.",
             False,
         )

@@ -58,7 +58,10 @@ class ScoresVerdict:
         name = "epsilon" if self.claim is None else self.claim.parameter
         doubt = "the scores look reversed" * self.looks_reversed
         wording = _verdict.word(self, _verdict.OF_SCORES, doubt=doubt)
-        facts, members = {"Meaning": wording.meaning}, int(self.scores.member.sum())
+        facts, members = (
+            {"Meaning": wording.meaning, **wording.strength},
+            int(self.scores.member.sum()),
+        )
         if self.claim is not None:
             facts["Claim"] = f"{self.claim}, for the neighbours that these scores came from"
         elif self.delta:

@@ -83,6 +83,7 @@ class AuditResult(Result):
     ) -> Summary:
         facts = (first or {}) | {
             "Meaning": wording.meaning,
+            **wording.strength,
             "Claim": f"{self.claim} of {self.mechanism}, tested for {self.relation!r} neighbours",
         }
         if not self.violated or self.lower_bound > self.claim.value:

@@ -1,5 +1,6 @@
 """The one place that decides a verdict and words it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -91,6 +92,7 @@ class Wording(NamedTuple):
     headline: str
     meaning: str
     tone: str
+    strength: dict[str, str]  # A fact on the attack, for a claim that was not refuted.
 
 
 def word(
@@ -123,7 +125,21 @@ def word(
         found, meaning = doubt or found, meanings.doubted if doubted else meanings.too_few
     else:
         meaning = _NO_CLAIM if claim is None else meanings.not_refuted
-    return Wording(f"{lead}: {found}", meaning, _TONES.get(verdict, "neutral"))
+    strength = {"Attack": _strength(result.lower_bound, claim)} if verdict == NOT_REFUTED else {}
+    return Wording(f"{lead}: {found}", meaning, _TONES.get(verdict, "neutral"), strength)
+
+
+def _strength(bound: float, claim: Claim) -> str:
+    share = bound / claim.value if claim.value else 0.0
+    shown = f"it showed {math.floor(100 * share)}% of the claimed {claim.parameter}"
+    if share >= 0.7:
+        return f"Strong: {shown}, so a much larger leak of the same kind would have been caught."
+    if share >= 0.3:
+        return f"Moderate: {shown}, so a leak of twice the claim might have been missed."
+    return (
+        f"Weak: {shown}. Either the mechanism is far more private than claimed, or this attack "
+        "misses where it leaks."
+    )
 
 
 def _rounded_down(value: float, above: float) -> str:

@@ -107,7 +107,9 @@ def test_arbitrary_outputs_never_crash_the_attack(choices):
         seed=0,
         float_bits=True,
     )
-    assert result.verdict == "not refuted"
+    assert result.verdict == (
+        "not refuted" if len(set(result.scores.scores)) > 1 else "inconclusive"
+    )
 
 
 @pytest.mark.parametrize(

@@ -133,8 +133,10 @@ def test_assert_not_violated():
         assert_not_violated(laplace_count(2), PAIR, mia.DP(1))
     with pytest.raises(AssertionError, match="Inconclusive"):
         assert_not_violated(laplace_count(1), PAIR, mia.DP(1), rounds=20)
-    with pytest.warns(AuditWarning, match="deterministic"):
+    with pytest.raises(AssertionError, match=r"(?s)Inconclusive.*deterministic"):
         assert_not_violated(lambda data: 0, PAIR, mia.DP(1), rounds=500)
+    with pytest.warns(AuditWarning, match="Almost nothing"):
+        assert_not_violated(lambda data, rng: rng.random() < 0.01, PAIR, mia.DP(1), rounds=5000)
 
 
 def test_opendp_is_not_accused_and_a_weaker_setting_is():
