@@ -175,5 +175,9 @@ def cumulants_of(law: Population, weights: np.ndarray) -> tuple[float, float]:
     return law._cumulants(weights)
 
 
+def projections_of(law: Empirical, weights: np.ndarray) -> np.ndarray:
+    return law._moments.project(weights)
+
+
 def has_independent_columns(law: Population) -> bool:
     return type(law) is Bernoulli or (type(law) is Gaussian and not law._factors.size)

@@ -1,5 +1,8 @@
 """The game that a ranking predicts, played for each of its rows."""
 
+import warnings
+from typing import Any
+
 import numpy as np
 from scipy.stats import spearmanr
 
@@ -20,3 +23,32 @@ def quality(table: np.ndarray, candidates: int, rounds: int) -> tuple[float, flo
         measured.append(scores.auc())
     error = np.abs(ranking["auc"] - measured).mean()
     return spearmanr(ranking["mahalanobis"], measured).statistic, error
+
+
+def rare_rows(table: np.ndarray, n: int, rounds: int) -> np.ndarray:
+    """Rows of (ranked, asymptotic, measured) advantage, for the ten rows that strain the limit most.
+
+    They are chosen by the gap between the two predictions, before any game is played.
+    """
+    ranking = mia.rank_canaries(table, n=n).query("not perfectly_exposed")
+    limit = mia.theory.advantage(ranking["leakage_score"])
+    found = []
+    for row in (ranking["advantage"] - limit).abs().nlargest(10).index:
+        curves = _curves(table, row, n, 0.0, rounds)
+        found.append(
+            (ranking["advantage"][row], curves.predicted_advantage, curves.empirical_advantage)
+        )
+    return np.array(found)
+
+
+def worst_with_calibrated_noise(table: np.ndarray, n: int, limit: float, rounds: int) -> float:
+    """The highest measured advantage among the three rows that are predicted to be worst off."""
+    noise = mia.calibrate_noise(table, advantage=limit, n=n)
+    rows = mia.rank_canaries(table, n=n, noise=noise)["advantage"].nlargest(3).index
+    return max(_curves(table, row, n, noise, rounds).empirical_advantage for row in rows)
+
+
+def _curves(table: np.ndarray, row: int, n: int, noise: Any, rounds: int) -> mia.LeakageCurves:
+    with warnings.catch_warnings(action="ignore", category=mia.errors.AuditWarning):
+        others = np.delete(table, row, 0)
+        return mia.leakage_curves(others, table[row], n=n, noise=noise, rounds=rounds, seed=row)

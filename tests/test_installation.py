@@ -30,6 +30,7 @@ def test_the_core_names_load_only_numpy_and_scipy():
     code = (
         "import sys, mia_audit as m\n"
         "m.audit, m.play, m.Scores, m.rank_canaries, m.leakage_curves, m.mechanisms, m.scores\n"
+        "m.leakage_sweep, m.calibrate_noise\n"
         f"print([name for name in {HEAVY} if name in sys.modules])"
     )
     assert python("-c", code).strip() == "[]"
@@ -45,4 +46,4 @@ def test_the_demo_runs_from_a_wheel_without_the_extras(tmp_path):
     assert str(tmp_path) in python("-c", "import mia_audit; print(mia_audit.__file__)", **options)
     found = json.loads(python("-m", "mia_audit", "demo", "--json", **options))
     assert (found["correct"]["verdict"], found["broken"]["verdict"]) == ("not refuted", "violated")
-    assert (tmp_path / "mia-audit-demo" / "index.html").read_text().count("<img") == 4
+    assert (tmp_path / "mia-audit-demo" / "index.html").read_text().count("<img") == 5

@@ -8,6 +8,7 @@ from mia_audit._results._estimate import Estimate
 from mia_audit._results._style import COLOURS, panels, plain
 
 AXES = {"m": "leakage score m", "noise": "noise γ", "subsample": "sampling rate ρ"}
+FINITE_MARK = {"marker": "D", "markersize": 9, "fillstyle": "none", "linestyle": "none"}
 
 
 def draw_advantage(ax: Any, against: str, at: float, value: Estimate, label: str) -> Any:
@@ -20,13 +21,16 @@ def draw_advantage(ax: Any, against: str, at: float, value: Estimate, label: str
 
 
 def ranking_figure(labels: Any, advantage: np.ndarray, perfect: np.ndarray) -> Any:
-    """The rows are in the ranking's order."""
+    """Rows of equal advantage keep the ranking's order."""
     figure, (everyone, top) = panels(count=2)
-    everyone.hist(advantage, bins=40, log=True, color=COLOURS[0])
+    everyone.hist(
+        advantage, bins=40, range=(0, max(advantage.max(), 1e-3)), log=True, color=COLOURS[0]
+    )
     everyone.set(xlabel="predicted advantage", ylabel="rows", title="all rows")
-    head = np.arange(min(len(labels), 15))
-    top.barh(-head, advantage[head], color=[COLOURS[int(flag)] for flag in perfect[head]])
-    top.set_yticks(-head, [plain(label, 24) for label in labels[head]])
+    head = np.argsort(-advantage, kind="stable")[:15]
+    places = -np.arange(len(head))
+    top.barh(places, advantage[head], color=[COLOURS[int(flag)] for flag in perfect[head]])
+    top.set_yticks(places, [plain(label, 24) for label in labels[head]])
     key = " (orange: perfectly)" if perfect[head].any() else ""
     top.set(xlabel="predicted advantage", ylabel="row", title=f"the most exposed{key}")
     top.grid(axis="y", visible=False)

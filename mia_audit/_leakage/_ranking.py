@@ -9,10 +9,9 @@ from mia_audit import theory
 from mia_audit._core import _checks
 from mia_audit._core._hints import DataFrame
 from mia_audit._core._progress import Progress
-from mia_audit._moments._reference import Reference, check_finite, slices
-from mia_audit._moments._shrunk import SampleMoments, TallMetric, WideMetric
-from mia_audit._tables.encode import encode
-from mia_audit.errors import InputError
+from mia_audit._leakage._exposure import OneMean, RowScores, SeveralMeans, release_of
+from mia_audit._leakage._predictions import LAWS, predict
+from mia_audit._moments._shrunk import Advance, TallMetric, WideMetric
 
 _TOP_COLUMNS = 3
 _MOST_EXPLAINED = 1000
@@ -26,9 +25,11 @@ def rank_canaries(
     noise: ArrayLike = 0.0,
     subsample: float = 1.0,
     covariance: str = "auto",
+    by: Any = None,
+    releases: Any = None,
     progress: bool | None = None,
 ) -> DataFrame:
-    """Rank candidates by Mahalanobis distance from a reference sample, most exposed first.
+    """Rank candidates by how much the released mean, or means, of a table would expose them.
 
     Parameters
     ----------
@@ -39,23 +40,31 @@ def rank_canaries(
     candidates : array or DataFrame, optional
         By default the reference's own rows, each left out of the moments in turn.
     n : int, optional
-        The number of records in the released mean; N by default.
+        The number of records in the release; N by default. Groups keep their shares of it.
     noise : float or array of shape (d,)
-        γ, in the columns' own units, where N(0, γ²/n) is added to each coordinate.
+        γ, in the columns' own units, where N(0, γ²/k) is added to a mean of k records.
     subsample : float
         The share of the rows that is averaged.
     covariance : {"auto", "diagonal"}
         "auto" is the Ledoit-Wolf estimate on standardised columns. "diagonal" is an adversary
         who ignores correlations.
+    by : optional
+        A grouping, as in `DataFrame.groupby`: a column's name, a label for each row, or a list
+        of those to cross. The mean of each group is released. Grouping columns are no features.
+    releases : list or dict, optional
+        Groupings and boolean masks whose means are all released, together with those of `by`.
 
     Returns
     -------
     DataFrame
-        One row per candidate, under its own index. `mahalanobis` is the distance, not its
-        square. `leakage_score` is the m that the covariance attack reaches, and `advantage`,
-        `power` (at 5% false positives) and `auc` follow from it. `perfectly_exposed` flags a
-        candidate that differs in a column that is constant without it; its distance is
-        infinite. `top_columns` says why, for the 1,000 most exposed.
+        One row per candidate, under its own index, sorted by `mahalanobis`: the distance, not its
+        square. `leakage_score` is the m that the covariance attack reaches. `advantage`, `power`
+        (at 5% false positives) and `auc` come from the `law` that is named: "normal", "finite"
+        where that limit is doubtful, or "doubtful" where it was used nonetheless. The most exposed
+        row is the one with the highest advantage. `perfectly_exposed` flags a candidate that
+        differs in a column that is constant without it, or that the means single out.
+        `top_columns` says why, for the first 1,000. With `by` or `releases`, rows are sorted by
+        `leakage_score`, and gain their `leverage` and the releases `through` which they leak.
 
     Examples
     --------
@@ -64,81 +73,74 @@ def rank_canaries(
     >>> rank_canaries(table, n=100).index[0].item()
     7
     """
-    import pandas as pd
-
-    rate = _checks.number("subsample", subsample, above=0, at_most=1)
-    diagonal = _checks.one_of("covariance", covariance, ("auto", "diagonal")) == "diagonal"
-    n = None if n is None else _checks.count("n", n)
-    encoded = encode(reference, candidates)
-    own = encoded.candidates is None
-    rows = encoded.reference if encoded.candidates is None else encoded.candidates
-    if rows.shape[1] != encoded.reference.shape[1]:
-        raise InputError(
-            f"candidates have {rows.shape[1]} columns and the reference has "
-            f"{encoded.reference.shape[1]}; they must have the same."
-        )
-    _checks.fits_in_memory(80.0 * len(rows), f"Ranking {len(rows):,} rows", "Rank them in parts.")
-    gamma = _checks.per_column("noise", noise, rows.shape[1]) * np.sqrt(rate)
-
     with Progress("ranking", 1.0, progress) as bar:
         bar.advance(0.0)
-        table = Reference(encoded.reference, "reference")
-        bar.advance(0.15)
-        exposing = _exposing_columns(table, None if own else rows, gamma == 0)
-        metric = SampleMoments(table, diagonal=diagonal).metric(gamma, leave_out=own)
-        bar.advance(0.3)
-        found = metric.exposure(rows, lambda share: bar.advance(0.5 * share))
-        exposed = exposing >= 0
-        order = np.lexsort((-found.squared_distance, ~exposed))
-        top = order[: max(100, min(_MOST_EXPLAINED, 2**25 // table.width))]
-        reasons = _reasons(metric, rows[top], exposing[top], encoded.columns)
-        bar.advance(0.05)
+        release = release_of(
+            reference,
+            candidates,
+            n=n,
+            subsample=subsample,
+            covariance=covariance,
+            by=by,
+            releases=releases,
+        )
+        bar.advance(0.45)
+        return ranking_of(release, noise, lambda share: bar.advance(0.55 * share))
 
-    squared, variance = found.squared_distance[order], found.variance[order]
-    exposed = exposed[order]
-    del found
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        m = np.where(squared > 0, squared / variance * squared / (n or table.rows), 0.0)
-    m[exposed] = squared[exposed] = np.inf
-    texts, codes = np.unique(["", *reasons], return_inverse=True)
-    all_codes = np.full(len(rows), codes[0], dtype=np.int16)
-    all_codes[: len(top)] = codes[1:]
-    ranking = pd.DataFrame(
-        {
-            **predicted_columns(squared, m, rate),
-            "perfectly_exposed": exposed,
-            "top_columns": pd.Categorical.from_codes(all_codes, texts),
-        },
-        index=order if encoded.labels is None else encoded.labels[order],
-        copy=False,
+
+def ranking_of(
+    release: OneMean, noise: ArrayLike, advance: Advance = lambda share: None
+) -> DataFrame:
+    import pandas as pd
+
+    encoded, width = release.encoded, release.table.width
+    scores = release.scores(
+        _checks.per_column("noise", noise, width), lambda share: advance(0.8 * share)
     )
-    ranking.attrs = {"n": n or table.rows, "subsample": rate, "decisions": list(encoded.decisions)}
+    order, predicted = scores.order, predict(release, scores)
+    top = order[: max(100, min(_MOST_EXPLAINED, 2**25 // width))]
+    reasons = _reasons(scores.metric, release.rows[top], scores.exposing[top], encoded.columns)
+    advance(0.2)
+    texts, codes = np.unique(["", *reasons], return_inverse=True)
+    all_codes = np.full(len(order), codes[0], dtype=np.int16)
+    all_codes[: len(top)] = codes[1:]
+    columns = {
+        "mahalanobis": np.sqrt(np.maximum(scores.squared_distance[order], 0)),
+        "leakage_score": scores.m[order],
+        "advantage": predicted.advantage,
+        "power": predicted.power,
+        "auc": predicted.auc,
+        "perfectly_exposed": scores.exposed[order],
+        "top_columns": pd.Categorical.from_codes(all_codes, texts),
+        "law": pd.Categorical.from_codes(predicted.law, LAWS),
+    }
+    attrs = {"n": release.n, "subsample": release.rate, "decisions": list(encoded.decisions)}
+    if release.table.wide:
+        attrs["wide"] = True
+    if isinstance(release, SeveralMeans):
+        columns |= _design_columns(release, scores)
+        attrs |= {"releases": release.design.names, "means": len(release.design.sizes)}
+    index = order if encoded.labels is None else encoded.labels[order]
+    ranking = pd.DataFrame(columns, index=index, copy=False)
+    ranking.attrs = attrs
     return ranking
 
 
+def _design_columns(release: SeveralMeans, scores: RowScores) -> dict[str, Any]:
+    import pandas as pd
+
+    ratios = (scores.noise / release.table.unit)[~release.table.constant]
+    codes, texts = release.design.through(float(np.median(ratios)) ** 2 if len(ratios) else 0.0)
+    cell = release.cell[scores.order]
+    through = pd.Categorical.from_codes(codes, texts)
+    return {"leverage": release.leverage[cell], "through": through[cell]}
+
+
 def predicted_columns(squared: np.ndarray, m: np.ndarray, rate: float) -> dict[str, np.ndarray]:
-    """The columns that every ranking has."""
+    """The columns that every ranking has, from the normal limit."""
     curves = theory.advantage, theory.power, theory.auc
     columns = {"mahalanobis": np.sqrt(np.maximum(squared, 0)), "leakage_score": m}
     return columns | {curve.__name__: curve(m, subsample=rate) for curve in curves}
-
-
-def _exposing_columns(
-    table: Reference, candidates: np.ndarray | None, noiseless: np.ndarray
-) -> np.ndarray:
-    """Per candidate, a column in which it alone departs from a constant, or -1."""
-    exposing = np.full(table.rows if candidates is None else len(candidates), -1, dtype=np.int32)
-    if candidates is None:
-        lone = np.flatnonzero((table.lone_row >= 0) & noiseless)[::-1]
-        exposing[table.lone_row[lone]] = lone
-        return exposing
-    constant = np.flatnonzero(table.constant & noiseless)
-    for part in slices(len(candidates), table.width, least=1):
-        check_finite("candidates", candidates[part], part.start)
-        if len(constant):
-            differs = candidates[part][:, constant] != table.mean[constant]
-            exposing[part] = np.where(differs.any(axis=1), constant[differs.argmax(axis=1)], -1)
-    return exposing
 
 
 def _reasons(

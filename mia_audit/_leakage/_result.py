@@ -10,7 +10,8 @@ from mia_audit._core import _checks
 from mia_audit._core._hints import DataFrame, Figure
 from mia_audit._core._text import percent
 from mia_audit._core._version import versions
-from mia_audit._leakage._plots import AXES, draw_advantage
+from mia_audit._leakage._plots import AXES, FINITE_MARK, draw_advantage
+from mia_audit._leakage._words import ADVERSARY, release_words
 from mia_audit._plotting._roc import draw_roc
 from mia_audit._results._base import Result
 from mia_audit._results._estimate import Estimate
@@ -30,7 +31,12 @@ class LeakageCurves(Result):
     predicted_advantage, leakage_score : float
         The asymptotic advantage, and the m behind it.
     epsilon_lower, predicted_epsilon : float
-        The measured lower bound at `delta`, and the value that it approaches from below.
+        The measured lower bound at `delta`, and the asymptotic epsilon.
+    finite_advantage, finite_epsilon : float or None
+        The same predictions from the score's law at this n. They are computed for one score and a
+        known population, and are no bounds. None where that law is not known.
+    mechanism : str or None
+        The name of the user's own release, if one was played.
     noise : float
         The root mean square of γ over the columns.
     """
@@ -49,10 +55,14 @@ class LeakageCurves(Result):
     confidence: float
     rounds: int
     seed: int | None
+    finite_advantage: float | None = None
+    finite_epsilon: float | None = None
+    mechanism: str | None = None
     notes: tuple[str, ...] = ()
     versions: dict[str, str] = field(default_factory=versions)
     _table: np.ndarray
     _sweeps: dict[str, np.ndarray]  # Rows of (setting, predicted advantage).
+    _finite_roc: np.ndarray | None = None  # Rows of (false-positive rate, power).
 
     @property
     def table(self) -> DataFrame:
@@ -82,10 +92,12 @@ class LeakageCurves(Result):
 
     def _draw(self, against: str, ax: Any, prefix: str) -> None:
         m, mixture = self.leakage_score, self.subsample if self.sampling == "rows" else 1.0
-        measured = f"{prefix}measured"
+        measured, finite = f"{prefix}measured", f"{prefix}finite n"
         if against == "fpr":
             x, colour = draw_roc(ax, sides_of(self.scores), self.confidence, measured)
             y = theory.power(m, x, subsample=mixture)
+            if self._finite_roc is not None:
+                ax.plot(*self._finite_roc.T, "-.", color=colour, linewidth=1, label=finite)
         else:
             if against == "m":
                 at = float(np.clip(m, 1e-4, 1e4))  # Perfect exposure sits at the edge.
@@ -94,32 +106,38 @@ class LeakageCurves(Result):
             else:
                 at, (x, y) = getattr(self, against), self._sweeps[against].T
             colour = draw_advantage(ax, against, at, self.empirical_advantage, measured)
+            if self.finite_advantage is not None:
+                ax.plot(at, self.finite_advantage, color=colour, label=finite, **FINITE_MARK)
         ax.plot(x, y, "--", color=colour, label=f"{prefix}predicted")
         ax.legend(frameon=False, fontsize=9, loc="lower right" if against == "fpr" else "best")
 
     def _summary(self) -> Summary:
         measured, at = self.empirical_advantage, f"{percent(self.confidence)} confidence"
-        release = f"the mean of {self.n:,} records"
-        if self.subsample < 1:
-            release += f", {100 * self.subsample:.3g}% sampled by {self.sampling}"
-        if self.noise:
-            release += f", with noise {self.noise:.3g}"
+        release = release_words(self.n, self.noise, self.subsample, self.sampling, self.mechanism)
+        headline = f"Advantage {measured:.3f} measured, {self.predicted_advantage:.3f} predicted"
+        finite = {}
+        if self.finite_advantage is not None:
+            headline += f" in the limit, {self.finite_advantage:.3f} at finite n"
+        if self.finite_epsilon is not None:
+            finite["At finite n"] = (
+                f"epsilon {self.finite_epsilon:.2f} for this score; computed, not a bound"
+            )
         return Summary(
             "Leakage of a released mean",
-            f"Advantage {measured:.3f} measured, {self.predicted_advantage:.3f} predicted",
+            headline,
             {
                 "Release": release,
                 "Interval": f"{measured.low:.3f} to {measured.high:.3f} at {at}",
                 "Leakage score": f"m = {self.leakage_score:.3g}",
                 "Epsilon": f"at least {self.epsilon_lower:.2f} measured, "
                 f"{self.predicted_epsilon:.2f} predicted (delta = {self.delta:g})",
+                **finite,
                 "Rounds": f"{self.rounds:,}",
                 "Seed": str(self.seed),
             },
             self.notes,
             (
-                "The adversary knew the population and used the covariance score, but did not know "
-                "the other records. One who does can learn far more.",
+                ADVERSARY,
                 "The prediction is a limit for many records and columns. The measured epsilon is "
                 "a lower bound, and needs very many rounds to come near a large predicted one.",
             ),

@@ -46,16 +46,12 @@ class Reference:
     `lone_row[j]` is the only row that differs from the rest in column j, or -1.
     """
 
+    fitted_means = 1  # How many degrees of freedom the centring takes.
+
     def __init__(self, values: np.ndarray, name: str) -> None:
         self.values = values
         self.rows, self.width = values.shape
-        if self.rows < 3:
-            raise InputError(f"{name} needs at least 3 rows to give a covariance, got {self.rows}.")
-        _checks.fits_in_memory(
-            48.0 * (self.rows if self.wide else self.width) ** 2,
-            f"The covariance of a {self.rows:,} x {self.width:,} table",
-            "Use a sample of the rows as the reference, or fewer columns.",
-        )
+        self._check_size(name)
         # If all rows but one agree in a column, the median of any three is their value.
         usual = np.sort(values[:3].astype(np.float64), axis=0)[1]
         total, reach = np.zeros(self.width), np.zeros(self.width)
@@ -80,6 +76,32 @@ class Reference:
             squares += np.einsum("ij,ij->j", chunk, chunk)
         self.deviation = self.unit * np.sqrt(squares / self.rows)
         self.unit = np.where(self.constant, 1.0, self.deviation)
+
+    def _check_size(self, name: str) -> None:
+        if self.rows < 3:
+            raise InputError(f"{name} needs at least 3 rows to give a covariance, got {self.rows}.")
+        _checks.fits_in_memory(
+            48.0 * (self.rows if self.wide else self.width) ** 2,
+            f"The covariance of a {self.rows:,} x {self.width:,} table",
+            "Use a sample of the rows as the reference, or fewer columns.",
+        )
+
+    def inflation(self, rows: slice | np.ndarray) -> Any:
+        """By what factor these rows' offsets grow when each is left out of its own mean."""
+        return self.rows / (self.rows - 1)
+
+    def leave_out(
+        self, projections: np.ndarray, own: np.ndarray, rows: np.ndarray, onto: np.ndarray
+    ) -> None:
+        """Take each of `rows` out of its line of `projections`, which are those of `onto`.
+
+        `own` are the rows' own projections. Here the others all move alike, which is harmless.
+        """
+        projections[rows[:, None] == onto] = np.nan
+
+    def centring(self) -> np.ndarray:
+        """The N×N matrix that takes a column to its offsets."""
+        return np.eye(self.rows) - 1 / self.rows
 
     @property
     def wide(self) -> bool:

@@ -16,6 +16,12 @@ import scipy
 from mia_audit._moments._reference import Reference, slices
 
 Advance = Callable[[float], None]
+# From positions of candidates to the reference's projections on each one's weights, NaN where a
+# row does not count, and to the variance of the noise along those weights.
+Projector = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+_SINGULAR = 1e-6
 
 
 def ledoit_wolf(rows: int, width: int, squared_product: float, fourth_powers: float) -> float:
@@ -98,7 +104,7 @@ class _Metric:
         ridge = moments.shrinkage * ~self.table.constant + noise_variance
         self.scale = np.divide(1, np.sqrt(ridge), out=np.zeros_like(ridge), where=ridge > 0)
         self.noise = noise_variance * self.scale**2
-        self.count = self.table.rows - leave_out
+        self.count = self.table.rows - self.table.fitted_means + 1 - leave_out
         self.a = (1 - moments.shrinkage) / self.count
 
     def scaled(self, rows: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
@@ -114,13 +120,29 @@ class TallMetric(_Metric):
         super().__init__(moments, noise, leave_out)
         self._sample_part = self.a * moments.product * self.scale * self.scale[:, None]
 
+    @cached_property
+    def _factor(self) -> tuple[np.ndarray, bool]:
+        return scipy.linalg.cho_factor(self._sample_part + np.eye(self.table.width), lower=True)
+
     def solve(self, vectors: np.ndarray) -> np.ndarray:
-        factor = scipy.linalg.cho_factor(self._sample_part + np.eye(self.table.width), lower=True)
-        return scipy.linalg.cho_solve(factor, vectors.T, check_finite=False).T
+        return scipy.linalg.cho_solve(self._factor, vectors.T, check_finite=False).T
+
+    def projector(self, rows: np.ndarray, onto: np.ndarray) -> Projector:
+        others = self.scaled(self.table.values[onto])
+
+        def project(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # Leaving a row out only stretches its weights (Sherman-Morrison).
+            y = self.scaled(rows[chosen])
+            weights = self.solve(y)
+            values = weights @ others.T
+            if self.leave_out:
+                self.table.leave_out(values, np.einsum("ij,ij->i", weights, y), chosen, onto)
+            return values, weights**2 @ self.noise
+
+        return project
 
     def exposure(self, rows: np.ndarray, advance: Advance) -> Exposure:
         out = Exposure(np.empty(len(rows)), np.empty(len(rows)))
-        c = self.table.rows / self.count
         # Along the principal axes, one matrix product gives both quadratic forms of u = Σ⁻¹y.
         spread, axes = np.linalg.eigh(self._sample_part)
         spread = np.maximum(spread, 0)
@@ -130,8 +152,9 @@ class TallMetric(_Metric):
             noise = ((along * precision) @ axes.T) ** 2 @ self.noise if self.noise.any() else 0.0
             along *= along
             g, scatter = along @ precision, along @ (spread * precision**2 / self.a)  # yᵀu, uᵀYᵀYu
-            stretch = 1.0
+            c = stretch = 1.0
             if self.leave_out:  # Sherman-Morrison: dropping the row takes c·yyᵀ from YᵀY.
+                c = self.table.inflation(part)
                 scatter -= c * g * g
                 stretch = c / np.maximum(1 - self.a * c * g, 1e-15)
             out.squared_distance[part] = c * g * stretch
@@ -168,9 +191,17 @@ class WideMetric(_Metric):
 
     @cached_property
     def _residual(self) -> np.ndarray:
-        """I minus the hat matrix of ridge regression with an intercept."""
-        rows = self.table.rows
-        return scipy.linalg.cho_solve(self._factor, np.eye(rows) - 1 / rows)
+        """I minus the hat matrix of ridge regression, whose means are not penalised."""
+        return scipy.linalg.cho_solve(self._factor, self._centring)
+
+    @cached_property
+    def _centring(self) -> np.ndarray:
+        return self.table.centring()
+
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        """The diagonal of `_residual`; NaN for a row that its own mean fits exactly."""
+        return np.where(np.diag(self._centring) > _SINGULAR, np.diag(self._residual), np.nan)
 
     def _coefficients(self, scaled: Callable[[slice], np.ndarray]) -> np.ndarray:
         """B such that Σ⁻¹v = v - B·Y, for the vectors v whose columns `scaled` gives."""
@@ -195,34 +226,67 @@ class WideMetric(_Metric):
         if self.leave_out:
             return self._own_exposure()
         out = Exposure(np.zeros(len(rows)), np.zeros(len(rows)))
-        kept = np.diag(self._residual)
         for part in slices(len(rows), self.table.rows):
 
             def scaled(columns: slice, part: slice = part) -> np.ndarray:
                 return self.scaled(rows[part], columns)
 
             coefficients = self._coefficients(scaled)
-            held_out = (coefficients + 1 / self.table.rows) / kept / self.a
-            out.variance[part] = held_out.var(axis=1)
+            out.variance[part] = _variance(self._held_out(coefficients))
             for columns, v, u in self._weights(scaled, coefficients):
                 out.squared_distance[part] += np.einsum("ij,ij->i", v, u)
                 out.variance[part] += u**2 @ self.noise[columns]
             advance(len(coefficients) / len(rows))
         return out
 
+    def _held_out(self, coefficients: np.ndarray) -> np.ndarray:
+        """Each row's projection on candidates' weights fitted without it, plus a constant."""
+        moved = 1 / self.table.rows if self.table.fitted_means == 1 else 0.0  # The mean's own move.
+        return (coefficients + moved) / self._kept / self.a
+
+    def _both_held_out(self, chosen: slice | np.ndarray) -> np.ndarray:
+        """Entry (i, k) is row k's projection on row i's weights, with both left out."""
+
+        def between(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            diagonal = np.diag(matrix)
+            determinant = np.outer(diagonal[chosen], diagonal) - matrix[chosen] ** 2
+            return -matrix[chosen] / np.maximum(determinant, 1e-200), determinant
+
+        through_means, determinant = between(self._centring)
+        values = np.where(
+            determinant > _SINGULAR, between(self._residual)[0] - through_means, np.nan
+        )
+        return values / self.a
+
+    def _own_noise(self, chosen: slice | np.ndarray) -> np.ndarray:
+        residual = self._residual[chosen] / self._kept[chosen, None]
+        variance = np.zeros(len(residual))
+        for columns in self._parts() if self.noise.any() else ():
+            weights = residual @ self.scaled(self.table.values, columns)
+            variance += weights**2 @ self.noise[columns]
+        return variance
+
     def _own_exposure(self) -> Exposure:
-        residual, rows = self._residual, self.table.rows
-        kept = np.diag(residual)
-        # Entry (i, k) is row k's projection on row i's weights with both left out, plus a constant.
-        both_out = np.outer(kept, kept) - residual**2
-        np.fill_diagonal(both_out, np.inf)
-        held_out = -residual / np.maximum(both_out, 1e-300) / self.a
-        variance = held_out.var(axis=1, where=~np.eye(rows, dtype=bool))
-        if self.noise.any():
-            for columns in self._parts():
-                weights = residual @ self.scaled(self.table.values, columns) / kept[:, None]
-                variance += weights**2 @ self.noise[columns]
-        return Exposure(np.maximum(1 / kept - rows / (rows - 1), 0) / self.a, variance)
+        everyone = slice(None)
+        variance = _variance(self._both_held_out(everyone)) + self._own_noise(everyone)
+        squared = np.maximum(1 / self._kept - self.table.inflation(everyone), 0) / self.a
+        return Exposure(np.nan_to_num(squared), np.nan_to_num(variance))
+
+    def projector(self, rows: np.ndarray, onto: np.ndarray) -> Projector:
+        def project(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if self.leave_out:
+                return self._both_held_out(chosen)[:, onto], self._own_noise(chosen)
+            picked = rows[chosen]
+
+            def scaled(columns: slice) -> np.ndarray:
+                return self.scaled(picked, columns)
+
+            coefficients, noise = self._coefficients(scaled), np.zeros(len(chosen))
+            for columns, _, u in self._weights(scaled, coefficients) if self.noise.any() else ():
+                noise += u**2 @ self.noise[columns]
+            return self._held_out(coefficients)[:, onto], noise
+
+        return project
 
     def contributions(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Each column's term in the squared distance, up to a factor per row."""
@@ -232,3 +296,8 @@ class WideMetric(_Metric):
 
         for columns, v, u in self._weights(scaled, self._coefficients(scaled)):
             yield columns, v * u
+
+
+def _variance(values: np.ndarray) -> np.ndarray:
+    """The variance of each row over its entries that are not NaN; 0 if it has none."""
+    return np.ma.masked_invalid(values).var(axis=1).filled(0.0)

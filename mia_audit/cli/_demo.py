@@ -13,6 +13,7 @@ from mia_audit.cli._options import flag
 from mia_audit.errors import AuditWarning, InputError
 
 _RECORDS = 100
+_SWEPT_ADVANTAGE = 0.8
 
 
 def _correct_mean(data: Any, rng: Any) -> Any:
@@ -44,8 +45,8 @@ def _run(out: Path, report: Path | None, seed: int) -> tuple[dict[str, Any], str
     results: dict[str, Any] = {"ranking": words.labelled(ranking.head(10))}
 
     # The very first rows are alone in inking some pixel, which leaves no curve to draw.
-    finite = ranking.index[~ranking["perfectly_exposed"]]
-    rows = {"most exposed": finite[0], "least exposed": finite[-1]}
+    advantage = ranking["advantage"][~ranking["perfectly_exposed"]]
+    rows = {"most exposed": advantage.idxmax(), "least exposed": advantage.idxmin()}
     figures["leakage"], (roc, scale) = _style.panels(count=2)
     for name, row in rows.items():
         with warnings.catch_warnings(action="ignore", category=AuditWarning):  # Kept as notes.
@@ -56,8 +57,16 @@ def _run(out: Path, report: Path | None, seed: int) -> tuple[dict[str, Any], str
         curves.plot("m", ax=scale, label=name)
         title = f"The {name} digit with a finite distance (row {row})"
         summary = dataclasses.replace(summary_of(curves), title=title, table=None)
-        sections.append((summary, [figures["leakage"]] if row == finite[-1] else []))
+        sections.append((summary, [figures["leakage"]] if name == "least exposed" else []))
         results[name.replace(" ", "_")] = curves
+
+    # At an advantage near 1 the curves would be flat, so the sweep takes a row further down.
+    row = (advantage - _SWEPT_ADVANTAGE).abs().idxmin()
+    swept = mia.leakage_sweep(np.delete(pixels, row, 0), pixels[row], n=_RECORDS, seed=seed)
+    results["sweep"], figures["sweep"] = swept, swept.plot()
+    title = f"A rare digit (row {row}) under other releases"
+    summary = dataclasses.replace(summary_of(swept), title=title, table=None)
+    sections.append((summary, [figures["sweep"]]))
 
     ink = pixels[: _RECORDS - 1, 28] / 8 - 1
     pair = mia.Pair(np.r_[-1.0, ink], np.r_[1.0, ink])
@@ -85,7 +94,7 @@ def demo(
     seed: Annotated[int, typer.Option(help="Seed of the games.")] = 0,
     printing: options.Output,
 ) -> None:
-    """Rank digits, plot their leakage, and audit a correct and a broken private mean."""
+    """Rank digits, plot and sweep their leakage, and audit a correct and a broken private mean."""
     with output.working(printing.report):
         from mia_audit.cli._json import to_json
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import re
 import warnings
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +14,7 @@ from mia_audit.cli import _options as options
 from mia_audit.cli import _output as output
 from mia_audit.cli._options import flag
 from mia_audit.cli._reading import announce, encoded_table
+from mia_audit.cli._user_code import load_callable
 from mia_audit.errors import AuditWarning, InputError
 
 if TYPE_CHECKING:
@@ -44,19 +46,19 @@ def _find_row(encoded: Encoded, wanted: str) -> int:
 def _most_exposed(
     encoded: Encoded, n: int, noise: float, subsample: float
 ) -> tuple[int, list[str]]:
-    """The first row that has a curve to draw, and a note on those that rank above it."""
+    """The most exposed row that has a curve to draw, and a note on those that are worse off."""
     from mia_audit._leakage._ranking import rank_canaries
     from mia_audit._tables.encode._words import cell_text, listing
 
     ranking = rank_canaries(encoded.reference, n=n, noise=noise, subsample=subsample)
     perfect = ranking.index[ranking["perfectly_exposed"]]
     if len(perfect) in (0, len(ranking)):
-        return int(ranking.index[0]), []
+        return int(ranking["advantage"].idxmax()), []
     note = (
         f"{len(perfect):,} row(s) are worse off than this one: each alone differs in some column, "
         f"so it is perfectly exposed ({listing(map(cell_text, encoded.labels[perfect]))})."
     )
-    return int(ranking.index[len(perfect)]), [note]
+    return int(ranking["advantage"].drop(perfect).idxmax()), [note]
 
 
 @options.with_groups
@@ -70,9 +72,18 @@ def leakage(
     ] = None,
     noise: options.Noise = 0.0,
     subsample: options.Subsample = 1.0,
-    rounds: Annotated[int, typer.Option(help="Rounds to play.")] = 10_000,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Vary n, noise, sampling rate and target in turn.")
+    ] = False,
+    mechanism: Annotated[
+        options.Text, flag("FILE.py:NAME", "Your own release, played in place of the mean.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(help="Rounds to play, for each setting.")] = 10_000,
     seed: options.Seed = None,
     n_jobs: options.Jobs = None,
+    checkpoint: Annotated[
+        Path | None, flag("DIR", "Keep finished blocks here, and resume.")
+    ] = None,
     out: options.Output,
     save: options.Save = None,
     ids: options.Ids = None,
@@ -82,7 +93,9 @@ def leakage(
 
     The other records are drawn from the rest of the table.
     """
-    with output.working(out.report, save, inputs=[table]):
+    with output.working(
+        out.report, save, inputs=[table, mechanism and mechanism.rpartition(":")[0]]
+    ):
         import numpy as np
 
         import mia_audit as mia
@@ -90,6 +103,7 @@ def leakage(
         from mia_audit._results._base import summary_of
         from mia_audit.cli._json import plain_form
 
+        release = None if mechanism is None else load_callable(mechanism)
         encoded = encoded_table(table, ids, flags)
     announce(encoded.decisions, out.as_json)
     with output.working():
@@ -101,16 +115,19 @@ def leakage(
         else:
             row, notes = _find_row(encoded, target), []
         _checks.fits_in_memory(2 * rows.nbytes, "The population", "Use a sample of the rows.")
+        job: Any = mia.leakage_sweep if sweep else mia.leakage_curves
         with warnings.catch_warnings(action="ignore", category=AuditWarning):  # Kept as notes.
-            curves = mia.leakage_curves(
+            curves = job(
                 np.delete(rows, row, axis=0),
                 rows[row],
                 n=n,
                 noise=noise,
                 subsample=subsample,
+                mechanism=release,
                 rounds=rounds,
                 seed=seed,
                 n_jobs=n_jobs,
+                checkpoint=checkpoint,
             )
         curves = dataclasses.replace(curves, notes=(*notes, *curves.notes))
         label, summary = encoded.labels[row], summary_of(curves)
@@ -121,7 +138,7 @@ def leakage(
         }
         summary = dataclasses.replace(summary, facts=facts | summary.facts)
         fields = {"row": label, **plain_form(curves)}
-    given = flags.given() | {"id": ids, "target": target}
+    given = flags.given() | {"id": ids, "target": target, "mechanism": mechanism}
     output.finish(
         curves, out, save, decisions=encoded.decisions, flags=given, summary=summary, as_json=fields
     )

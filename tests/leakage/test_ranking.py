@@ -132,7 +132,7 @@ def test_chunks_and_memory_maps_change_nothing(shape, tmp_path, monkeypatch):
     def tiny(length, other, least=1):
         return (slice(i, min(i + 3, length)) for i in range(0, length, 3))
 
-    for module in ("_moments._reference", "_moments._shrunk", "_leakage._ranking"):
+    for module in ("_moments._reference", "_moments._shrunk", "_leakage._exposure"):
         monkeypatch.setattr(f"mia_audit.{module}.slices", tiny)
     found = rank_canaries(
         np.load(tmp_path / "table.npy", mmap_mode="r"), noise=np.arange(shape[1]) / 9
