@@ -26,7 +26,7 @@ def quality(table: np.ndarray, candidates: int, rounds: int) -> tuple[float, flo
 
 
 def rare_rows(table: np.ndarray, n: int, rounds: int) -> np.ndarray:
-    """Rows of (ranked, asymptotic, measured) advantage, for the ten rows that strain the limit most.
+    """(Ranked, asymptotic, measured) advantages of the ten rows that strain the limit most.
 
     They are chosen by the gap between the two predictions, before any game is played.
     """

@@ -113,7 +113,7 @@ class SeveralMeans(OneMean):
     def __init__(
         self, encoded: Encoded, design: Design, n: int | None, rate: float, diagonal: bool
     ) -> None:
-        self.design, self._model = design, design.mean_model()
+        self.design, self._model, self._diagonal = design, design.mean_model(), diagonal
         super().__init__(encoded, n, rate, diagonal)
         if self.table.wide and not self.own:
             raise InputError(
@@ -161,7 +161,19 @@ class SeveralMeans(OneMean):
             apart = self.moments.metric(noise).exposure(self.rows[alone], lambda share: None)
             found.squared_distance[alone] = apart.squared_distance
             found.variance[alone] = apart.variance
+        if self.table.fitted_means > 1 and not self._diagonal:
+            found.variance[:] = self._steadied(found)
         return found
+
+    def _steadied(self, found: Exposure) -> np.ndarray:
+        """Shrink the variance along each row's weights toward the estimated covariance's own.
+
+        The residuals only sample the groups' law, and the shrinkage says how much of their
+        correlation is chance. The move is kept within three standard errors.
+        """
+        reach = min(3 * np.sqrt(2 / self.table.rows), 0.5) * found.variance
+        move = self.moments.shrinkage * (found.squared_distance - found.variance)
+        return found.variance + np.clip(move, -reach, reach)
 
     def _noisy_overlap(self, noise: np.ndarray, advance: Advance) -> np.ndarray:
         """Along each axis of the design, the release is one mean with its own level of noise."""

@@ -43,13 +43,17 @@ def doubts(setting: Setting) -> Iterator[str]:
 def too_few_rows(setting: Setting) -> Iterator[str]:
     """A wide table is a poor stand-in for its population, and a ranking does not take it as one."""
     law = setting.population
-    if isinstance(law, Empirical) and 2 * law.d >= len(law.table) and setting.m > 0:
+    if not isinstance(law, Empirical) or 2 * law.d < len(law.table):
+        return
+    if not 0 < setting.m < np.inf:
+        return
+    ranked = _ranked_m(setting, own=law.table.size <= _MOST_COPIED_CELLS)
+    if abs(ranked - setting.m) > 0.02 * setting.m:
         yield (
             f"These {len(law.table):,} rows of {law.d:,} columns are taken as the whole "
-            f"population, which gives m = {setting.m:.4g}. So few rows leave most "
-            "directions empty, and so overstate what leaks among new people. A ranking predicts "
-            "for the population that the rows came from, and gives "
-            f"m = {_ranked_m(setting, own=False):.4g}."
+            f"population, which gives m = {setting.m:.4g}. So few rows leave most directions "
+            "empty, and can far overstate what leaks among new people. A ranking predicts for the "
+            f"population that the rows came from, and gives m = {ranked:.4g}."
         )
 
 

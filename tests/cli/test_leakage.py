@@ -44,3 +44,19 @@ def test_perfectly_exposed_rows_are_named_when_passed_over(cli, values):
     assert result["row"] == 9
     assert "perfectly exposed (5)" in result["notes"][0]
     assert cli(f"{COMMAND} --target 5 --json").json["empirical_advantage"] > 0.95
+
+
+def test_a_sweep_prints_saves_and_reports(cli, values, tmp_path):
+    run = cli(f"{COMMAND} --sweep --json --save r.mia --report r.html")
+    assert (run.status, run.json["row"]) == (0, "p9")
+    assert {row["over"] for row in run.json["table"]} == {"n", "noise", "subsample", "target"}
+    assert len(mia.load("r.mia").table) == len(run.json["table"])
+    assert "row p9" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_a_users_release_is_played(cli, values, tmp_path):
+    (tmp_path / "mine.py").write_text("def clipped(data):\n    return data.clip(-1, 1).mean(0)\n")
+    found = cli(f"{COMMAND} --mechanism mine.py:clipped --json").json
+    assert found["mechanism"] == "clipped"
+    assert found["empirical_advantage_high"] < found["finite_advantage"]
+    assert cli(f"{COMMAND} --mechanism mine.py:clipped --save mine.py").status == 2

@@ -68,10 +68,69 @@ def test_users_text_stays_text(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--top 0", "--n 0", "--subsample 2", "--csv people.csv", "--csv no/such.csv"]
+    "flags",
+    [
+        "--top 0",
+        "--n 0",
+        "--subsample 2",
+        "--csv people.csv",
+        "--csv no/such.csv",
+        "--by id,pay,town",
+        "--calibrate 1",
+        "--calibrate 0.1 --noise 1",
+    ],
 )
 def test_bad_flags_are_errors_and_spare_the_table(cli, people, flags):
     run = cli(f"rank people.csv --json {flags}")
     assert (run.status, run.out) == (2, "")
     assert "Traceback" not in run.err
     assert len(pd.read_csv("people.csv", sep=";")["pay"]) == 40
+
+
+def test_by_crosses_columns_and_repeats_for_margins(cli, people):
+    people["adult"] = np.arange(40) % 4 > 0
+    people.to_csv("people.csv", index=False)
+    for flags, releases in (
+        ("--by TOWN", ["town"]),
+        ("--by adult", ["adult"]),
+        ("--by town,adult", [["town", "adult"]]),
+        ("--by town --by adult", ["town", "adult"]),
+    ):
+        found, expected = (
+            cli(f"rank people.csv --json {flags}").json,
+            mia.rank_canaries(people, releases=releases),
+        )
+        assert [row["row"] for row in found] == list(expected.index)
+        assert [row["leverage"] for row in found] == pytest.approx(list(expected["leverage"]))
+        assert [row["through"] for row in found] == list(expected["through"])
+    run = cli("rank people.csv --by town --report out.html")
+    assert "3 means of 40 records, by town" in run.out
+    assert "Oslo" not in run.out
+    assert "'twon' names no column" in cli("rank people.csv --by twon").err
+
+
+def test_calibrate_gives_the_noise_and_its_price(cli, people, tmp_path):
+    found = cli("rank people.csv --by town --calibrate 0.2 --json").json
+    noise = mia.calibrate_noise(people, advantage=0.2, by="town")
+    assert found["noise"] == [{"column": "pay", "noise": pytest.approx(noise["pay"])}]
+    assert max(row["advantage"] for row in found["rows"]) == pytest.approx(0.2, abs=0.002)
+    assert found["rows_near_limit"] == 1
+    smallest = people["town"].value_counts().min()
+    mu = np.ptp(people["pay"]) / smallest / (noise["pay"] / np.sqrt(smallest))
+    assert found["epsilon"] == pytest.approx(mia.theory.epsilon(mu**2))
+    assert found["error_factor"] == pytest.approx(np.hypot(1, found["multiple"]))
+    cli("rank people.csv --calibrate 0.2 --report out.html")
+    assert "no guarantee of differential" in (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "No noise is needed" in cli("rank people.csv --calibrate 0.99 --n 5000").out
+
+
+def test_the_most_exposed_row_has_the_highest_advantage(cli):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "rare": np.arange(300) < 2})
+    frame.loc[50, "x"] = 13
+    frame.to_csv("t.csv", index=False)
+    rows = cli("rank t.csv --n 150 --json").json
+    worst = max(rows, key=lambda row: row["advantage"])["row"]
+    assert worst != rows[0]["row"]
+    assert f"Row {worst} is the most exposed" in cli("rank t.csv --n 150 --top 1").out
+    assert cli("leakage t.csv --n 150 --rounds 100 --json").json["row"] == worst

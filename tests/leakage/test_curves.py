@@ -86,3 +86,49 @@ def test_an_unseeded_run_records_its_seed():
 def test_bad_options(options):
     with pytest.raises(InputError, match=next(iter(options))):
         mia.leakage_curves(Bernoulli(P), EASY, **{"n": 100, **options})
+
+
+def test_a_users_mean_is_called_and_leaks_as_predicted():
+    calls = []
+
+    def rounded(data, rng):
+        calls.append(data.shape)
+        return (data.mean(axis=0) + rng.normal(size=400) / np.sqrt(len(data))).round(3)
+
+    options = {"n": 30, "noise": 1.0, "rounds": 3000, "seed": 0}
+    curves = mia.leakage_curves(Bernoulli(P), EASY, mechanism=rounded, **options)
+    assert calls == [(30, 400)] * 3000
+    assert curves.empirical_advantage == pytest.approx(curves.finite_advantage, abs=0.04)
+    assert (curves.mechanism, curves.notes) == ("rounded", ())
+
+
+@pytest.mark.parametrize(
+    ("release", "noise", "words"),
+    [
+        (lambda data: data.mean(axis=0), 3.0, "more"),
+        (lambda data: data[:3].mean(axis=0), 0, "less"),
+    ],
+)
+def test_a_release_that_is_not_as_stated_gets_a_note(release, noise, words):
+    options = {"n": 30, "noise": noise, "rounds": 500, "seed": 0}
+    curves = mia.leakage_curves(Bernoulli(P), EASY, mechanism=release, **options)
+    assert f"leaks {words}" in curves.notes[0]
+
+
+def test_a_wide_table_says_why_its_ranking_differs():
+    table = np.random.default_rng(0).binomial(2, 0.3, (30, 500))
+    with pytest.warns(AuditWarning, match="taken as the whole population"):
+        curves = mia.leakage_curves(table[1:], table[0], n=1000, rounds=100, seed=0)
+    quoted = float(curves.notes[-1].rpartition("m = ")[2][:-1])
+    assert quoted == pytest.approx(mia.rank_canaries(table, n=1000)["leakage_score"][0], rel=1e-3)
+    assert curves.leakage_score > 3 * quoted
+
+
+@pytest.mark.filterwarnings("ignore::mia_audit.errors.AuditWarning")
+def test_a_row_that_sets_its_columns_units_says_why_its_ranking_differs():
+    pixels = load_digits().data
+    ranked = mia.rank_canaries(pixels)["leakage_score"]
+    for row, differs in ((988, True), (0, False)):
+        curves = mia.leakage_curves(np.delete(pixels, row, 0), pixels[row], n=1797, rounds=100)
+        assert (curves.leakage_score != pytest.approx(ranked[row], rel=0.02)) == differs
+        assert (f"gets m = {ranked[row]:.4g}" in " ".join(curves.notes)) == differs

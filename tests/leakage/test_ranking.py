@@ -9,7 +9,7 @@ from mia_audit import rank_canaries, theory
 from mia_audit.errors import InputError
 from mia_audit.populations import Gaussian
 from mia_audit.scores import Covariance
-from specimens.ranking_game import quality
+from specimens.ranking_game import quality, rare_rows
 
 SHAPES = pytest.mark.parametrize("shape", [(60, 5), (20, 14), (12, 40)], ids=str)
 
@@ -157,3 +157,27 @@ def test_chunks_and_memory_maps_change_nothing(shape, tmp_path, monkeypatch):
 def test_bad_input(arguments, message):
     with pytest.raises(InputError, match=message):
         rank_canaries(**{"reference": correlated(10, 3), **arguments})
+
+
+def test_rare_rows_are_predicted_at_finite_n():
+    ranked, limit, measured = rare_rows(load_digits().data, 100, 10_000).T
+    assert np.abs(ranked - measured).max() < 0.025
+    assert np.abs(limit - measured).max() > 0.15
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_a_long_table_marks_the_doubtful_rows_that_it_leaves(own):
+    rows = 30_000
+    table = np.c_[np.arange(rows) < 150, np.random.default_rng(0).normal(size=rows)]
+    ranking = rank_canaries(table, None if own else table[:5000], n=50)
+    rare = ranking[ranking.index < 150]
+    assert set(rare["law"]) == {"finite"}
+    # The target is spotted whenever none of the other 50 records is of its kind.
+    assert rare["advantage"].to_numpy() == pytest.approx((1 - 149 / rows) ** 50, abs=0.01)
+    left = ranking[ranking["law"] != "finite"]
+    np.testing.assert_allclose(left["advantage"], theory.advantage(left["leakage_score"]))
+    assert "doubtful" in set(left["law"])
+
+
+def test_a_normal_table_keeps_the_limit():
+    assert set(rank_canaries(correlated(6000, 5), n=100)["law"]) == {"normal"}
