@@ -80,7 +80,7 @@ def run() -> Iterator[Figure]:
         exact = exact_epsilon(columns, p, 100, 1e-5, rate)
         yield Figure(
             f"`finite_epsilon` / exact, {columns} column(s) with p = {p}, ρ = {rate}",
-            f"{curves.finite_epsilon:.2f} / {exact:.2f} (normal limit: {curves.predicted_epsilon:.2f})",
+            f"{curves.finite_epsilon:.2f} / {exact:.2f} (limit: {curves.predicted_epsilon:.2f})",
             "within 0.2",
             abs(curves.finite_epsilon - exact) <= 0.2,
         )

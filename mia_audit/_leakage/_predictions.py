@@ -11,13 +11,16 @@ from mia_audit.theory._finite import MOST_RECORDS, FiniteLaw, sample_law
 
 LAWS = NORMAL, FINITE, DOUBTFUL = "normal", "finite", "doubtful"
 MOST_FINITE = 1000
+_MOST_FINITE_OF_MANY = 250  # When most doubtful rows must be left anyway, only the worst matter.
 _MOST_EXAMINED = 4096
 _STAND_INS = 4096
 _PROBES = 64
 _BATCH = 128
 # Skewness or excess kurtosis of the score, and records, at which the limit is off by about 0.01.
 _MOST_CUMULANT, _FEWEST_RECORDS = 0.15, 20
-_FEWEST_IN_GROUP, _STANDARD_ERRORS = 10, 4.0
+_FEWEST_IN_GROUP = 10
+# A false alarm costs one row its accuracy; in a long table it would put all above it in doubt.
+_STANDARD_ERRORS, _STANDARD_ERRORS_IF_LONG = 3.0, 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,8 @@ def predict(release: OneMean, scores: RowScores, most_finite: int = MOST_FINITE)
     if len(places) * release.table.width > 2**18 or len(places) > _MOST_EXAMINED:
         places = places[: examiner.depth(scores.order[places])]
     found.law[places] = LAWS.index(DOUBTFUL)
-    places = places[:_MOST_EXAMINED]
+    if too_many := len(places) > _MOST_EXAMINED:
+        places, most_finite = places[:_MOST_EXAMINED], min(most_finite, _MOST_FINITE_OF_MANY)
     for place, law in zip(places, examiner.laws(scores.order[places]), strict=True):
         if law is None:
             found.law[place] = LAWS.index(NORMAL)
@@ -52,6 +56,8 @@ def predict(release: OneMean, scores: RowScores, most_finite: int = MOST_FINITE)
             found.auc[place], found.law[place] = law.auc(), LAWS.index(FINITE)
             # The grid, and so the cost, grows with the root of the number of records.
             most_finite -= max(1, int(np.sqrt(law.records) / 32))
+        elif too_many:
+            break
     return found
 
 
@@ -74,16 +80,15 @@ def _stand_ins(release: OneMean, scores: RowScores) -> tuple[np.ndarray, np.ndar
 
 
 class _Shapes:
-    """Moments of each row of `values`, under `weights` that need not sum to 1."""
+    """Cumulants of each row of `values`, under `weights` that need not sum to 1."""
 
     def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
-        centred = values - self._mean(values)[:, None]
-        self.variance = self._mean(centred * centred)
-        self.standard = centred / np.sqrt(np.where(self.variance > 0, self.variance, 1))[:, None]
-        squares = self.standard * self.standard
-        self.skewness = self._mean(squares * self.standard)
-        self.kurtosis = self._mean(squares * squares) - 3
+        self.centred = values - self._mean(values)[:, None]
+        squares = self.centred * self.centred
+        self.variance = self._mean(squares)
+        self.third, self.fourth = self._mean(squares * self.centred), self._mean(squares * squares)
+        self.fourth -= 3 * self.variance**2
 
     def _mean(self, values: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", values, self.weights)
@@ -92,6 +97,18 @@ class _Shapes:
     def effective_rows(self) -> np.ndarray:
         return 1 / np.maximum(self._mean(self.weights), 1e-300)
 
+    @property
+    def absolute_deviation(self) -> np.ndarray:
+        return self._mean(np.abs(self.centred))
+
+
+def _spread_differs(group: _Shapes, pooled: _Shapes, standard_errors: float) -> np.ndarray:
+    """Levene's test. Absolute deviations keep their power under heavy tails, unlike variances."""
+    rows, usual = group.effective_rows, pooled.absolute_deviation
+    error = np.sqrt(np.maximum(pooled.variance - usual**2, usual**2 / 4) / rows)
+    enough = (rows >= _FEWEST_IN_GROUP) & group.weights.any(axis=1)
+    return enough & (np.abs(group.absolute_deviation - usual) > standard_errors * error)
+
 
 class _Examiner:
     """Projects the reference on rows' weights, to see whether their scores are near normal."""
@@ -99,6 +116,8 @@ class _Examiner:
     def __init__(self, release: OneMean, scores: RowScores) -> None:
         self._release, self._m = release, scores.m
         self._onto, self._weights = _stand_ins(release, scores)
+        long = len(scores.m) > _MOST_EXAMINED
+        self._standard_errors = _STANDARD_ERRORS_IF_LONG if long else _STANDARD_ERRORS
         self._project = release.projector(scores, self._onto)
 
     def depth(self, ranked: np.ndarray) -> int:
@@ -121,23 +140,16 @@ class _Examiner:
         pooled, unlike = shapes.variance + noise, np.zeros(len(rows), dtype=bool)
         if (same := self._release.same_group(rows, self._onto)) is not None:
             # A group whose spread clearly differs from the pooled one is its own population.
-            group = _Shapes(values, weights * same)
-            error = np.sqrt((np.maximum(shapes.kurtosis, 0) + 2) / group.effective_rows)
-            gap = np.log(np.maximum(group.variance, 1e-300)) - np.log(
-                np.maximum(shapes.variance, 1e-300)
-            )
-            unlike = (group.effective_rows >= _FEWEST_IN_GROUP) & (group.weights.any(axis=1))
-            unlike &= np.abs(gap) > _STANDARD_ERRORS * error
+            unlike = _spread_differs(_Shapes(values, weights * same), shapes, self._standard_errors)
             if unlike.any():
                 shapes = _Shapes(values, weights * (same | ~unlike[:, None]))
-        pooled = np.maximum(pooled, 1e-300)
-        data, noise = shapes.variance / pooled, noise / pooled  # Shares of the variance behind m.
+        unit = np.sqrt(np.maximum(pooled, 1e-100))  # The deviation that m is measured in.
         records = np.maximum(np.round(self._release.records(rows) * rate), 1)
         doubtful = (
             unlike
             | (records < _FEWEST_RECORDS)
-            | (np.abs(shapes.skewness) * data**1.5 > _MOST_CUMULANT * np.sqrt(records))
-            | (np.abs(shapes.kurtosis) * data**2 > _MOST_CUMULANT * records)
+            | (np.abs(shapes.third) / unit**3 > _MOST_CUMULANT * np.sqrt(records))
+            | (np.abs(shapes.fourth) / unit**4 > _MOST_CUMULANT * records)
         )
         for i, row in enumerate(rows):
             if not doubtful[i] or not shapes.weights[i].any():
@@ -145,10 +157,10 @@ class _Examiner:
                 continue
             counted = shapes.weights[i] > 0
             yield sample_law(
-                shapes.standard[i, counted] * np.sqrt(data[i] / records[i]),
+                shapes.centred[i, counted] / (unit[i] * np.sqrt(records[i])),
                 shapes.weights[i, counted],
                 float(np.sqrt(self._m[row] / rate)),
                 records=int(records[i]),
-                noise_variance=float(noise[i]),
+                noise_variance=float(noise[i] / unit[i] ** 2),
                 rate=rate,
             )

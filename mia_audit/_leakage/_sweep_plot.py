@@ -28,13 +28,14 @@ def sweep_figure(sweeps: list[SweepPanel], measured: str, tolerance: float, ax: 
     for letter, sweep, one in zip(ascii_lowercase, sweeps, axes, strict=False):
         _draw(one, sweep, measured, tolerance)
         one.set_title(f"({letter})  " * (len(axes) > 1) + sweep.held, loc="left", fontsize=10)
-    entries: dict[str, Any] = {}
+    # A prediction may be a line in one panel and a marker in another. Its entry then shows both.
+    entries: dict[str, dict[Any, Any]] = {}
     for one in axes:
-        entries |= {
-            label: mark for mark, label in zip(*one.get_legend_handles_labels(), strict=True)
-        }
+        for mark, label in zip(*one.get_legend_handles_labels(), strict=True):
+            style = mark.get_marker() if label in (_LIMIT, _FINITE) else None
+            entries.setdefault(label, {})[style] = mark
     labels = sorted(entries, key=lambda label: label != measured)
-    legend = [entries[label] for label in labels], labels
+    legend = [tuple(entries[label].values()) for label in labels], labels
     if ax is not None or len(axes) == 1:
         axes[0].legend(*legend, frameon=False, fontsize=9)
         return figure

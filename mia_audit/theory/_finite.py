@@ -25,7 +25,7 @@ from mia_audit.theory._sums import Sum, Term
 MOST_RECORDS = 10**7  # Beyond it the grid grows too long, and powers of φ lose their digits.
 _LEAST_DELTA = 1e-12  # Smaller tails drown in the rounding error of the FFT.
 _MOST_VALUES = 2**14
-_MOST_POINTS = 2**19
+_LEAST_POINTS, _MOST_POINTS = 2**12, 2**19
 _BLUR_STEPS = 2.75  # A normal law this wide has no weight left at the grid's highest frequency.
 
 
@@ -92,8 +92,7 @@ class FiniteLaw:
         if not reached.any():
             return 0.0
         points, excess = points[reached], excess[reached]
-        blur = step * np.sqrt(_BLUR_STEPS**2 + self.records / 4)
-        if points[-1] > max(law.highest for _, law in other) + 8 * blur:
+        if points[-1] > max(law.highest for _, law in other) + self._margin * step:
             return np.inf
         tails = [
             np.log(share) + law.smoothed(step, _BLUR_STEPS * step).log_tail(points, step)
@@ -101,16 +100,27 @@ class FiniteLaw:
         ]
         return float((np.log(excess) - np.logaddexp.reduce(tails)).max())
 
+    @property
+    def _binned_draws(self) -> int:
+        return sum(count for term, count in self.without.terms if term.is_sample)
+
+    @property
+    def _margin(self) -> float:
+        """How far, in steps, binning and blurring can move a value: 8 standard deviations."""
+        return float(8 * np.sqrt(_BLUR_STEPS**2 + (self._binned_draws + 1) / 4))
+
     def _grid(self, depth: float, *, refine: bool = False) -> _Grid:
         """A grid for both laws. With `refine` it stays fine however far apart they lie."""
         ends = [*self.without.window(depth), *self.with_target.window(depth)]
         span = max(ends) - min(ends)
         # Binning adds variance to every draw, so more draws need a finer grid.
-        size = max(4096, 128 * np.sqrt(self.records))
+        size = max(_LEAST_POINTS, 128 * np.sqrt(self._binned_draws))
         if refine:
             size *= max(1, span / (16 * self.without.deviation))
-        size = scipy.fft.next_fast_len(int(min(size, _MOST_POINTS)), real=True)
-        margin = 8 * np.sqrt(_BLUR_STEPS**2 + self.records / 4)  # In steps, for the smoothing.
+        # Columns are transformed one by one, at a cost of their number times the grid's size.
+        columns = max((len(term.values) for term, _ in self.without.terms), default=1)
+        size = min(size, max(_LEAST_POINTS, _MOST_POINTS // columns))
+        size, margin = scipy.fft.next_fast_len(int(size), real=True), self._margin
         step = span / (size - 2 * margin)
         laws = (law.smoothed(step, _BLUR_STEPS * step) for law in (self.without, self.with_target))
         return _Grid(min(ends) + step * (np.arange(size) - margin), step, *laws)

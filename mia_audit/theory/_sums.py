@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 _NEGLIGIBLE = 40.0  # exp(-40) is lost in rounding.
-_CHERNOFF_SLOPES = 2.0 ** np.arange(-6, 5)  # In units of one over the standard deviation.
+_CHERNOFF_SLOPES = np.geomspace(2**-9, 2**4, 11)  # In units of one over the standard deviation.
 _ROUNDING = 1e-15
 _CHUNK_CELLS = 2**20
 

@@ -13,7 +13,7 @@ RELEASES = {
     "running": [ROW < 20, ROW < 50, ROW < 120],
     "margins": [ROW % 4, ROW // 50],
     "overlapping": [ROW < 60, (ROW > 40) & (ROW < 100)],
-    "many running": [ROW < end for end in range(4, 121, 4)],
+    "many running": [end > ROW for end in range(4, 121, 4)],
 }
 
 
