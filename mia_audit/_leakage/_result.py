@@ -79,7 +79,7 @@ class LeakageCurves(Result):
         """Draw measured against predicted leakage, by default in four panels.
 
         `against` picks one: "fpr" (the ROC curve), "m", "noise" or "subsample". Pass the same
-        `ax`, and a `label` each, to compare several results.
+        `ax`, and a `label` each, to compare several results; the law at finite n is then left out.
         """
         names = ["fpr", *AXES]
         if against is not None:
@@ -92,11 +92,11 @@ class LeakageCurves(Result):
 
     def _draw(self, against: str, ax: Any, prefix: str) -> None:
         m, mixture = self.leakage_score, self.subsample if self.sampling == "rows" else 1.0
-        measured, finite = f"{prefix}measured", f"{prefix}finite n"
+        measured, finite = f"{prefix}measured", "at finite n"
         if against == "fpr":
             x, colour = draw_roc(ax, sides_of(self.scores), self.confidence, measured)
             y = theory.power(m, x, subsample=mixture)
-            if self._finite_roc is not None:
+            if self._finite_roc is not None and not prefix:
                 ax.plot(*self._finite_roc.T, "-.", color=colour, linewidth=1, label=finite)
         else:
             if against == "m":
@@ -106,7 +106,7 @@ class LeakageCurves(Result):
             else:
                 at, (x, y) = getattr(self, against), self._sweeps[against].T
             colour = draw_advantage(ax, against, at, self.empirical_advantage, measured)
-            if self.finite_advantage is not None:
+            if self.finite_advantage is not None and not prefix:
                 ax.plot(at, self.finite_advantage, color=colour, label=finite, **FINITE_MARK)
         ax.plot(x, y, "--", color=colour, label=f"{prefix}predicted")
         ax.legend(frameon=False, fontsize=9, loc="lower right" if against == "fpr" else "best")

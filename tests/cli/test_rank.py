@@ -127,10 +127,10 @@ def test_calibrate_gives_the_noise_and_its_price(cli, people, tmp_path):
 def test_the_most_exposed_row_has_the_highest_advantage(cli):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=300), "rare": np.arange(300) < 2})
-    frame.loc[50, "x"] = 13
+    frame.loc[50, "x"] = 19
     frame.to_csv("t.csv", index=False)
-    rows = cli("rank t.csv --n 150 --json").json
+    rows = cli("rank t.csv --n 100 --json").json
     worst = max(rows, key=lambda row: row["advantage"])["row"]
-    assert worst != rows[0]["row"]
-    assert f"Row {worst} is the most exposed" in cli("rank t.csv --n 150 --top 1").out
-    assert cli("leakage t.csv --n 150 --rounds 100 --json").json["row"] == worst
+    assert rows[0]["row"] == 50 != worst
+    assert f"Row {worst} is the most exposed" in cli("rank t.csv --n 100 --top 1").out
+    assert cli("leakage t.csv --n 100 --rounds 100 --json").json["row"] == worst
