@@ -34,9 +34,12 @@ if TYPE_CHECKING:
     from mia_audit._core._protocols import batched
     from mia_audit._game._crafters import RandomDataset
     from mia_audit._game._play import play
+    from mia_audit._leakage._calibration import calibrate_noise
     from mia_audit._leakage._job import leakage_curves
     from mia_audit._leakage._ranking import rank_canaries
     from mia_audit._leakage._result import LeakageCurves
+    from mia_audit._leakage._sweep import leakage_sweep
+    from mia_audit._leakage._sweep_result import LeakageSweep
     from mia_audit._results._archive import load
     from mia_audit.neighbours._pair import Pair
     from mia_audit.stats._scores import Scores
@@ -46,7 +49,9 @@ _HOMES = _record.HOMES | {
     "RandomDataset": "_game._crafters",
     "audit": "_audit._job",
     "batched": "_core._protocols",
+    "calibrate_noise": "_leakage._calibration",
     "leakage_curves": "_leakage._job",
+    "leakage_sweep": "_leakage._sweep",
     "load": "_results._archive",
     "play": "_game._play",
     "rank_canaries": "_leakage._ranking",
@@ -59,6 +64,7 @@ __all__ = [
     "ZCDP",
     "AuditResult",
     "LeakageCurves",
+    "LeakageSweep",
     "Pair",
     "RandomDataset",
     "Scores",
@@ -67,8 +73,10 @@ __all__ = [
     "audit",
     "bandits",
     "batched",
+    "calibrate_noise",
     "errors",
     "leakage_curves",
+    "leakage_sweep",
     "load",
     "local_global",
     "mechanisms",

@@ -8,6 +8,7 @@ HOMES = {
     "DP": "_core._claims",
     "GDP": "_core._claims",
     "LeakageCurves": "_leakage._result",
+    "LeakageSweep": "_leakage._sweep_result",
     "ModelComparison": "local_global._result",
     "OneRun": "stats._one_run",
     "Pair": "neighbours._pair",

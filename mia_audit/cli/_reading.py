@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mia_audit._results._summary import Summary
 from mia_audit.cli import _output as output
 from mia_audit.cli._options import ReaderFlags
+from mia_audit.errors import InputError
 
 if TYPE_CHECKING:
     from mia_audit._tables.encode import Encoded
@@ -23,6 +24,13 @@ def reading_from(flags: ReaderFlags) -> Reading:
 
 def encoded_table(path: Path, ids: list[str] | None, flags: ReaderFlags) -> Encoded:
     """A file as features and row labels, with the decisions of both steps."""
+    return grouped_table(path, ids, flags, [])[0]
+
+
+def grouped_table(
+    path: Path, ids: list[str] | None, flags: ReaderFlags, by: list[str]
+) -> tuple[Encoded, list[Any]]:
+    """The same, less the columns of each --by, which come back as a frame each."""
     import dataclasses
 
     from mia_audit._tables.encode import encode
@@ -31,9 +39,17 @@ def encoded_table(path: Path, ids: list[str] | None, flags: ReaderFlags) -> Enco
 
     named = [] if ids == ["none"] else list(dict.fromkeys(ids or ()))
     table = read_table(path, reading_from(flags), labels=named)
-    columns = [find_column(list(table.frame.columns), name, "--id") for name in named]
-    encoded = encode(table.frame, ids=columns if ids else None)
-    return dataclasses.replace(encoded, decisions=table.decisions + encoded.decisions)
+    names = list(table.frame.columns)
+    columns = [find_column(names, name, "--id") for name in named]
+    crossed = ([text] if text in names else text.split(",") for text in by)
+    groups = [list(dict.fromkeys(find_column(names, n, "--by") for n in one)) for one in crossed]
+    aside = {name for group in groups for name in group} - set(columns)
+    if len(aside) == len(names):
+        raise InputError("Every column is named by --by, so none is left to average.")
+    frame = table.frame.drop(columns=list(aside)) if aside else table.frame
+    encoded = encode(frame, ids=columns if ids else None)
+    encoded = dataclasses.replace(encoded, decisions=table.decisions + encoded.decisions)
+    return encoded, [table.frame[group] for group in groups]
 
 
 def announce(decisions: Iterable[str], as_json: bool) -> None:
