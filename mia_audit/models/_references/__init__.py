@@ -1,0 +1,1 @@
+"""Measure what any model gives away, by comparing it with reference models."""

@@ -1,0 +1,98 @@
+"""The ROC curve of scores pooled over target models, with intervals that allow for dependence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from mia_audit._results._estimate import Estimate
+from mia_audit.stats import _roc
+from mia_audit.stats._cuts import Sides
+
+_RECORD_FOLDS = 20
+
+Statistic = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Of a curve's two rates.
+
+
+def area(fpr: np.ndarray, tpr: np.ndarray) -> np.ndarray:
+    """The AUC. Straight lines across tied scores count ties one half."""
+    return np.diff(fpr) @ (tpr[1:] + tpr[:-1]) / 2
+
+
+def power_at(rates: np.ndarray) -> Statistic:
+    """Within tied scores an adversary can only toss coins, so the power is interpolated."""
+    return lambda fpr, tpr: np.interp(rates, fpr, tpr)
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Parts of the scores that vary independently, for a jackknife that leaves each out."""
+
+    labels: np.ndarray  # They broadcast to the scores' shape.
+    inflation: float = 1.0
+
+
+def pair_folds(targets: int, references: int) -> Folds:
+    """Scores of one pair of targets depend on each other, so the pair is one observation.
+
+    All targets share the references, whose luck the spread between targets cannot show. It is
+    counted as that of as many targets, which errs on the wide side.
+    """
+    return Folds(np.arange(targets)[:, None] // 2, 1 + targets / references)
+
+
+def record_folds(units: np.ndarray) -> Folds:
+    return Folds(np.random.default_rng(0).permutation(units.max() + 1)[units] % _RECORD_FOLDS)
+
+
+class Curve:
+    """`scores` and `member` have shape (models, rows)."""
+
+    def __init__(self, scores: np.ndarray, member: np.ndarray) -> None:
+        self._shape, self._order = scores.shape, np.argsort(-scores, axis=None)
+        self._scores, self._member = scores.ravel()[self._order], member.ravel()[self._order]
+        # A threshold passes whole groups of tied scores.
+        self._ends = np.flatnonzero(np.r_[self._scores[1:] != self._scores[:-1], True])
+
+    def rates(self, kept: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """False- and true-positive rates, from (0, 0) to (1, 1)."""
+        false, true = (
+            np.r_[0, np.cumsum(side & kept)[self._ends]] for side in (~self._member, self._member)
+        )
+        return false / max(false[-1], 1), true / max(true[-1], 1)
+
+    def auc(self, folds: list[Folds], alpha: float) -> Estimate:
+        value, margin = self._jackknife(area, folds, alpha)
+        least = _roc.auc(self._sides(), alpha)
+        low, high = np.clip([min(value - margin, least.low), max(value + margin, least.high)], 0, 1)
+        return Estimate(float(value), low, high)
+
+    def power(
+        self, fpr: np.ndarray, folds: list[Folds], alpha: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The power at each rate, and its limits.
+
+        A jackknife is shaky where a few false positives set the threshold, so the limits are
+        never narrower than those for independent scores.
+        """
+        value, margin = self._jackknife(power_at(fpr), folds, alpha)
+        _, low, high = _roc.power_band(self._sides(), fpr, alpha)
+        return value, np.clip(value - margin, 0, low), np.clip(value + margin, high, 1)
+
+    def _sides(self) -> Sides:
+        return Sides(self._scores[self._member][::-1], self._scores[~self._member][::-1])
+
+    def _jackknife(
+        self, statistic: Statistic, folds: list[Folds], alpha: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The statistic, and half the width of its Student interval."""
+        value = statistic(*self.rates())
+        squared = np.zeros_like(value)
+        for fold in folds:
+            labels = np.broadcast_to(fold.labels, self._shape).ravel()[self._order]
+            left_out = [statistic(*self.rates(labels != k)) for k in np.unique(fold.labels)]
+            freedom = len(left_out) - 1
+            variance = freedom * np.var(left_out, axis=0) * fold.inflation
+            squared = squared + special.stdtrit(freedom, 1 - alpha / 2) ** 2 * variance
+        return value, np.sqrt(squared)
