@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mia_audit.models._influence._laws import Normals
 from mia_audit.models._influence._newton import dot, minimise, outputs_of, solve, spread, times
-from mia_audit.models._influence._normals import Normals
 from mia_audit.models._influence._problem import Problem
 
 _MOST_FREEDOM = 0.98
@@ -101,7 +101,7 @@ def inverse_on_rows(inverse: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.
     count, width = x.shape
     k = len(inverse) // width
     response = (x @ inverse.reshape(k, width, -1)).swapaxes(0, 1)
-    return response, np.einsum("rabj,rj->rab", response.reshape(count, k, k, width), x)
+    return response, (response.reshape(count, k, k, width) @ x[:, None, :, None])[..., 0]
 
 
 class _LeftOut:

@@ -140,7 +140,7 @@ def leakage_curves(
     levels = np.r_[noise, np.linspace(0, 1, 13) ** 2 * top]
     with Progress("predicting", 1.0, progress) as bar:
         found = predict(influence, row, levels.tolist(), seed, bar.advance)
-    advantages, curve = found.advantage(), np.vstack(found.parts[0].roc())
+    advantages, curve = found.figures[0], found.first_curve
     m = float(equivalent_score(advantages[0]))
     warned = sorted(set(" ".join(played["warned"]).split()))
     notes = (*found.doubts, *(f"Some refits gave a {name}." for name in warned))

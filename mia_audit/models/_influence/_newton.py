@@ -42,8 +42,13 @@ class Fit:
         return x @ self.theta.reshape(-1, x.shape[1]).T
 
 
-def minimise(problem: Problem, weights: np.ndarray, start: np.ndarray | None = None) -> Fit:
-    """Fit the table, with each row counted `weights` times."""
+def minimise(
+    problem: Problem, weights: np.ndarray, start: np.ndarray | None = None, tolerance: float = 1e-6
+) -> Fit:
+    """Fit the table, with each row counted `weights` times.
+
+    The last step is the first that promises to lower the objective by under `tolerance` / 2.
+    """
     family, penalty, used = problem.family, problem.penalty, weights > 0
     x, y, weights = problem.design[used], problem.y[used], weights[used]
     k, width = family.outputs, x.shape[1]
@@ -61,7 +66,7 @@ def minimise(problem: Problem, weights: np.ndarray, start: np.ndarray | None = N
         curvature = family.curvature(output) * weights[:, None, None]
         hessian = penalty + np.vstack([x.T @ spread(curvature[:, a], x) for a in range(k)])
         step, now = np.linalg.solve(hessian, gradient), objective(theta)
-        if step @ gradient < 1e-6 * min(1, abs(now)):
+        if step @ gradient < tolerance * min(1, abs(now)):
             theta = theta - step
             break
         # Far from the optimum a full step can overshoot.

@@ -7,8 +7,8 @@ import numpy as np
 
 from mia_audit.models._influence._families import Logistic
 from mia_audit.models._influence._formula import Attacker, Influence
-from mia_audit.models._influence._normals import Normals
-from mia_audit.models._influence._shadows import shadow_laws, shadow_moments
+from mia_audit.models._influence._problem import Problem
+from mia_audit.models._influence._shadows import Shadows
 
 _ROWS_AT_ONCE = 4096
 _CELLS_AT_ONCE = 2**21
@@ -16,20 +16,25 @@ _CELLS_AT_ONCE = 2**21
 _MOST_DRAWS_PER_ROW = 1.5
 _SEPARATED_LOSS = 0.02
 _SMALL_TABLE = 400
+_FEW_ROWS = 10
+_MOST_RARE_ROWS = 500
+_MOST_REFIT_WORK = 1e8  # Multiplications for one refit's Hessian.
+_RARE_DOUBT = (
+    "The prediction can be off by 0.2 for rows with a rare category or value: at this n they "
+    "could not be checked on refits. Measure them with models.leakage_curves."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """One entry for each noise level and row, the rows varying fastest."""
 
-    parts: list[Normals]  # In pieces, since a row's ROC curve takes memory.
-    weights: np.ndarray  # Of the linear and of the output attack: (2, entries, parameters).
+    figures: np.ndarray  # The advantage, the power at 5% and the AUC: shape (3, entries).
+    first_curve: np.ndarray  # The first entry's false- and true-positive rates.
+    weights: np.ndarray  # Of the linear attack.
     move: np.ndarray
     first_order: np.ndarray
     doubts: tuple[str, ...]
-
-    def advantage(self) -> np.ndarray:
-        return np.concatenate([part.advantage() for part in self.parts])
 
 
 def predict(
@@ -39,31 +44,56 @@ def predict(
     seed: int,
     advance: Callable[[float], None],
 ) -> Prediction:
-    problem = influence.problem
-    classifier = isinstance(problem.family, Logistic)
+    """The formula for regression, and refits where its laws are known to be wrong.
+
+    That is for classifiers, whose curvature changes from sample to sample, and for rows with a
+    value in a rare column, whose scores depend on how many such rows a sample happens to have.
+    """
+    problem, entries = influence.problem, np.tile(rows, len(noises))
     cells = len(problem.penalty) * problem.family.outputs
-    pieces = np.array_split(rows, -(-len(rows) // min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // cells)))
-    refit = classifier and problem.n <= _MOST_DRAWS_PER_ROW * len(problem.y)
+    size = min(_ROWS_AT_ONCE, -(-_CELLS_AT_ONCE // cells))
     aims = []
     for noise in noises:
         attacker = Attacker(influence, noise)
-        for piece in pieces:
-            aims.append(attacker.aim(piece))
-            advance((0.1 if refit else 1) / len(noises) / len(pieces))
+        for start in range(0, len(rows), size):
+            aims.append(attacker.aim(part := rows[start : start + size]))
+            advance(0.2 * len(part) / len(entries))
     weights = np.concatenate([aim.weights for aim in aims], axis=1)
-    parts, loss = [aim.laws for aim in aims], influence.fit.mean_loss
-    if refit:
-        rng, entries = np.random.default_rng(seed), np.tile(rows, len(noises))
-        *moments, loss = shadow_moments(
-            influence, entries, weights, rng, lambda share: advance(0.9 * share)
-        )
-        cuts = np.cumsum([len(aim.move) for aim in aims])[:-1]
-        means, variances = (np.split(moment, cuts, axis=-1) for moment in moments)
-        parts = list(map(shadow_laws, means, variances, (aim.noise_variance for aim in aims)))
-    doubts = tuple(_doubts(influence, loss, noises[0], refit))
+    added = np.hstack([aim.noise_variance for aim in aims])
+    laws, loss = [aim.laws for aim in aims], influence.fit.mean_loss
+
+    def shadows(of: np.ndarray | slice) -> Shadows:
+        return Shadows(influence, entries[of], weights[:, of], seed, lambda x: advance(0.8 * x))
+
+    can_refit = problem.n <= _MOST_DRAWS_PER_ROW * len(problem.y)
+    classifier = isinstance(problem.family, Logistic)
+    if classifier and can_refit:
+        edges = np.cumsum([0, *(len(aim.move) for aim in aims)])
+        refits = shadows(slice(None))
+        laws = refits.normals(added, list(map(slice, edges[:-1], edges[1:])))
+        loss = float(np.mean(refits.losses))
+    figures, curve = np.hstack([part.figures() for part in laws]), np.array(laws[0].roc())[:, 0]
+    doubts = list(_doubts(influence, loss, noises[0], can_refit))
+
+    rare = np.flatnonzero(_in_rare_columns(problem)[entries] & (not classifier))
+    if len(rare) and can_refit and problem.n * len(problem.penalty) ** 2 <= _MOST_REFIT_WORK:
+        rare = np.sort(rare[np.argsort(-figures[0, rare])[:_MOST_RARE_ROWS]])
+        sampled = shadows(rare).samples(added[:, rare])
+        figures[:, rare] = sampled.figures()
+        curve = np.array(sampled.roc())[:, 0] if rare[0] == 0 else curve
+    else:
+        advance(0.0 if classifier and can_refit else 0.8)
+        doubts += [_RARE_DOUBT] * bool(len(rare))
     move = np.vstack([aim.move for aim in aims])
     first_order = np.concatenate([aim.first_order for aim in aims])
-    return Prediction(parts, weights, move, first_order, doubts)
+    return Prediction(figures, curve, weights[0], move, first_order, tuple(doubts))
+
+
+def _in_rare_columns(problem: Problem) -> np.ndarray:
+    """Which rows differ from the rest in a column where a sample has few that do."""
+    differs = np.median(problem.X, axis=0) != problem.X
+    share = differs.mean(0)
+    return differs[:, (share * problem.n < _FEW_ROWS) & (share < 0.1)].any(1)
 
 
 def _doubts(influence: Influence, loss: float, noise: float, refit: bool) -> Iterator[str]:

@@ -106,7 +106,7 @@ def _penalty_strength(last: Any, n: int) -> float:
         raise _not_covered("an L1 penalty")
     if options.get("multi_class") == "ovr":
         raise _not_covered("one-against-rest fits")
-    if options.get("penalty", "l2") is None or last.C == np.inf:
+    if options.get("penalty", "l2") is None or np.isposinf(last.C):
         return 0.0
     return 1 / _checks.number("C", last.C, above=0)
 

@@ -43,7 +43,7 @@ def rank_canaries(
     noise : float
         The deviation of normal noise on each released coefficient and intercept.
     seed : int, optional
-        For the refits that a classifier's prediction uses.
+        For the refits that classifiers and rare columns need. By default the answer repeats.
 
     Returns
     -------
@@ -61,7 +61,7 @@ def rank_canaries(
     >>> rank_canaries(Ridge(), X, y, n=100).index[0].item()
     7
     """
-    noise, seed = _checks.number("noise", noise, at_least=0), _checks.seed_or_fresh(seed)
+    noise, seed = _checks.number("noise", noise, at_least=0), _checks.seed_or_fresh(seed or 0)
     problem = problem_of(estimator, X, y, n)
     with Progress("ranking", 1.0, progress) as bar:
         found = predict(Influence(problem), np.arange(len(problem.y)), [noise], seed, bar.advance)
@@ -69,9 +69,8 @@ def rank_canaries(
         warnings.warn(doubt, AuditWarning, stacklevel=2)
     lone = lone_columns(problem.X) if noise == 0 else np.full(len(problem.y), -1)
     exposed = lone >= 0
-    power, auc = np.hstack([part.power_and_auc(0.05) for part in found.parts])
-    curves = {"advantage": found.advantage(), "power": power, "auc": auc}
-    curves = {name: np.where(exposed, 1.0, values) for name, values in curves.items()}
+    figures = np.where(exposed, 1.0, found.figures)
+    curves = dict(zip(("advantage", "power", "auc"), figures, strict=True))
     squared = np.where(exposed, np.inf, problem.n * found.first_order)
     order = np.lexsort((-squared, -curves["advantage"]))
     reasons = np.full(len(order), "", dtype=object)
@@ -105,7 +104,7 @@ def lone_columns(X: np.ndarray) -> np.ndarray:
 def _top_columns(problem: Problem, found: Prediction, row: int) -> np.ndarray:
     """The columns whose coefficients add most to the linear attack's signal."""
     k = problem.family.outputs
-    weights = found.weights[0, row].reshape(k, -1) @ problem.to_design
+    weights = found.weights[row].reshape(k, -1) @ problem.to_design
     terms = (weights * (found.move[row].reshape(k, -1) @ problem.from_design.T)).sum(0)[:-1]
     best = np.argsort(-terms)[:_TOP_COLUMNS]
     return best[terms[best] > max(terms[best[0]] / 10, 0)]

@@ -1,15 +1,16 @@
-"""For classifiers, whose curvature changes from sample to sample: add each row to real refits."""
+"""Where the formula falls short: refit samples of the table, and add each row to those refits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from mia_audit.models._influence._families import Family
 from mia_audit.models._influence._formula import Influence, inverse_on_rows
+from mia_audit.models._influence._laws import Normals, Samples
 from mia_audit.models._influence._newton import dot, minimise, solve, times
-from mia_audit.models._influence._normals import Normals
 
 _SHADOWS = 200
+_SHADOWS_WITHOUT_NORMALITY = 1000
 _CELLS_AT_ONCE = 2**21
 
 
@@ -40,43 +41,66 @@ def _residual_once_added(
     return pull
 
 
-def shadow_moments(
-    influence: Influence,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    rng: np.random.Generator,
-    advance: Callable[[float], None],
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Both attacks' scores over the refits that lack each row, without it and with it added.
+class Shadows:
+    """The scores of both attacks on `rows`, whose `weights` have shape (2, rows, parameters)."""
 
-    Return their means and variances, of shape (2 sides, 2 attacks, rows), and the refits' mean
-    training loss.
-    """
-    problem, centre = influence.problem, influence.fit.theta
-    sums, squares = np.zeros((2, 2, 2, len(rows)))
-    counts, loss, table = np.zeros(len(rows)), 0.0, len(problem.y)
-    step = max(1, _CELLS_AT_ONCE // (len(centre) * problem.family.outputs))
-    for _ in range(_SHADOWS):
-        drawn = np.bincount(rng.integers(table, size=problem.n), minlength=table)
-        fit = minimise(problem, drawn.astype(float), centre)
-        inverse, absent = np.linalg.inv(fit.hessian), np.flatnonzero(drawn[rows] == 0)
-        for start in range(0, len(absent), step):
-            part = absent[start : start + step]
-            x, y, aimed = problem.design[rows[part]], problem.y[rows[part]], weights[:, part]
-            response, leverage = inverse_on_rows(inverse, x)
-            residual = _residual_once_added(problem.family, fit.outputs(x), y, leverage)
-            move = -times(response.swapaxes(1, 2), residual)
-            without = aimed @ (fit.theta - centre)
-            scores = np.array([without, without + np.einsum("arp,rp->ar", aimed, move)])
+    def __init__(
+        self,
+        influence: Influence,
+        rows: np.ndarray,
+        weights: np.ndarray,
+        seed: int,
+        advance: Callable[[float], None],
+    ) -> None:
+        self._influence, self._rows, self._weights = influence, rows, weights
+        self._rng, self._advance = np.random.default_rng(seed), advance
+        self.losses: list[float] = []  # Each refit's mean training loss.
+
+    def _scores(self, shadows: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """A refit's number, some rows that it lacks, and their scores by side and by attack."""
+        problem, centre = self._influence.problem, self._influence.fit.theta
+        table = len(problem.y)
+        step = max(1, _CELLS_AT_ONCE // (len(centre) * problem.family.outputs))
+        for number in range(shadows):
+            drawn = np.bincount(self._rng.integers(table, size=problem.n), minlength=table)
+            fit = minimise(problem, drawn.astype(float), centre, tolerance=0.1)
+            inverse, absent = np.linalg.inv(fit.hessian), np.flatnonzero(drawn[self._rows] == 0)
+            for start in range(0, len(absent), step):
+                part = absent[start : start + step]
+                rows, aimed = self._rows[part], self._weights[:, part]
+                x, y = problem.design[rows], problem.y[rows]
+                response, leverage = inverse_on_rows(inverse, x)
+                residual = _residual_once_added(problem.family, fit.outputs(x), y, leverage)
+                move = -(residual[:, None] @ response)[:, 0]
+                without = aimed @ (fit.theta - centre)
+                yield (
+                    number,
+                    part,
+                    np.array([without, without + np.einsum("arp,rp->ar", aimed, move)]),
+                )
+            self.losses.append(fit.mean_loss)
+            self._advance(1 / shadows)
+
+    def normals(self, noise_variance: np.ndarray, pieces: list[slice]) -> list[Normals]:
+        """Normal laws that are fitted to the scores, for each piece of the rows."""
+        sums, squares = np.zeros((2, 2, 2, len(self._rows)))
+        counts = np.zeros(len(self._rows))
+        for _, part, scores in self._scores(_SHADOWS):
             sums[:, :, part] += scores
             squares[:, :, part] += scores**2
-        counts[absent] += 1
-        loss += fit.mean_loss / _SHADOWS
-        advance(1 / _SHADOWS)
-    means = sums / counts
-    return means, (squares - sums * means) / (counts - 1), loss
+            counts[part] += 1
+        means = sums / counts
+        variances = (squares - sums * means) / (counts - 1) + noise_variance
+        moments = np.array([means[1] - means[0], *variances])
+        return [
+            Normals.of(*moments[:, 0, piece]).or_better(Normals.of(*moments[:, 1, piece]))
+            for piece in pieces
+        ]
 
-
-def shadow_laws(means: np.ndarray, variances: np.ndarray, noise_variance: np.ndarray) -> Normals:
-    linear, output = map(Normals.of, means[1] - means[0], *(variances + noise_variance))
-    return linear.or_better(output)
+    def samples(self, noise_variance: np.ndarray) -> Samples:
+        """The scores as they are, which takes more refits than fitting two moments."""
+        found = np.full((2, 2, len(self._rows), _SHADOWS_WITHOUT_NORMALITY), np.nan)
+        for number, part, scores in self._scores(found.shape[-1]):
+            found[:, :, part, number] = scores
+        found += np.sqrt(noise_variance)[:, :, None] * self._rng.normal(size=found.shape[-1])
+        return Samples(found[:, 0]).or_better(Samples(found[:, 1]).two_sided())

@@ -130,9 +130,13 @@ class References:
         return self.scale.log_likelihood(signal) - np.log(usual)
 
     def rmia(self, signal: np.ndarray, member: np.ndarray, *, offline: bool) -> np.ndarray:
-        """The share of each model's non-members whose BASE score is lower."""
+        """The share of each model's other non-members whose BASE score is lower.
+
+        If a non-member counted itself, only members could reach 1, and that would give them away.
+        """
         models = zip(self.base(signal, offline=offline), member, strict=True)
-        return np.array([np.sort(s[~m]).searchsorted(s) / (~m).sum() for s, m in models])
+        lower = [np.sort(scores[~inside]).searchsorted(scores) for scores, inside in models]
+        return lower / np.maximum((~member).sum(1, keepdims=True) - ~member, 1)
 
 
 # Each takes the references, then the signals and memberships of the targets, both (models, rows).

@@ -63,10 +63,9 @@ class Curve:
         return false / max(false[-1], 1), true / max(true[-1], 1)
 
     def auc(self, folds: list[Folds], alpha: float) -> Estimate:
-        value, margin = self._jackknife(area, folds, alpha)
+        value, low, high = self._jackknife(area, folds, alpha)
         least = _roc.auc(self._sides(), alpha)
-        low, high = np.clip([min(value - margin, least.low), max(value + margin, least.high)], 0, 1)
-        return Estimate(float(value), low, high)
+        return Estimate(float(value), min(float(low), least.low), max(float(high), least.high))
 
     def power(
         self, fpr: np.ndarray, folds: list[Folds], alpha: float
@@ -76,18 +75,18 @@ class Curve:
         A jackknife is shaky where a few false positives set the threshold, so the limits are
         never narrower than those for independent scores.
         """
-        value, margin = self._jackknife(power_at(fpr), folds, alpha)
-        _, low, high = _roc.power_band(self._sides(), fpr, alpha)
-        return value, np.clip(value - margin, 0, low), np.clip(value + margin, high, 1)
+        value, low, high = self._jackknife(power_at(fpr), folds, alpha)
+        _, least_low, least_high = _roc.power_band(self._sides(), fpr, alpha)
+        return value, np.minimum(low, least_low), np.maximum(high, least_high)
 
     def _sides(self) -> Sides:
         return Sides(self._scores[self._member][::-1], self._scores[~self._member][::-1])
 
     def _jackknife(
         self, statistic: Statistic, folds: list[Folds], alpha: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The statistic, and half the width of its Student interval."""
-        value = statistic(*self.rates())
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The statistic and its limits: a Student interval, bent as Wilson's is near 0 and 1."""
+        value = np.clip(statistic(*self.rates()), 0, 1)
         squared = np.zeros_like(value)
         for fold in folds:
             labels = np.broadcast_to(fold.labels, self._shape).ravel()[self._order]
@@ -95,4 +94,6 @@ class Curve:
             freedom = len(left_out) - 1
             variance = freedom * np.var(left_out, axis=0) * fold.inflation
             squared = squared + special.stdtrit(freedom, 1 - alpha / 2) ** 2 * variance
-        return value, np.sqrt(squared)
+        size = value * (1 - value) / (squared + 1e-18)
+        low, short = (_roc.wilson_low(rate * size, size, 1) for rate in (value, 1 - value))
+        return value, low, 1 - short

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mia_audit._core import _checks
 from mia_audit._core._payload import Payload
@@ -123,7 +124,7 @@ def fit_pairs(
         f"Keeping the outputs of {2 * design.pairs:,} models on {len(data):,} rows",
         "Use fewer references, or a sample of the rows.",
     )
-    X = (data.X.data, data.X.indices, data.X.indptr) if hasattr(data.X, "indptr") else data.X
+    X = (data.X.data, data.X.indices, data.X.indptr) if sparse.issparse(data.X) else data.X
     (found,), seed = sweep(
         "fitting models",
         [_FitPairs(estimator, data, units, design)],

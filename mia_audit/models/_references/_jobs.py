@@ -57,7 +57,8 @@ def exposure(
     y : array of shape (rows,)
     references, targets : int
         The models that the adversary learns from, and those that are attacked. Both are even
-        and at least 4. More references make a stronger attack, and more targets a finer measure.
+        and at least 4. More references make a stronger attack, and more targets a finer measure;
+        under 8 targets give very wide intervals.
     groups : array of shape (rows,), optional
         Whose each row is. A group's rows go into a model together. By default identical rows do.
     confidence, seed, n_jobs, checkpoint, progress

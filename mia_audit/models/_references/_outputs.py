@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
 from mia_audit._core._arrays import to_numpy
 from mia_audit.errors import InputError, MechanismError
-from mia_audit.models._data import Dataset
+from mia_audit.models._data import Dataset, take
 
 _METHODS = ("predict_proba", "decision_function", "predict")
 
@@ -23,6 +25,12 @@ def check_predicts(estimator: Any) -> None:
             f"The {type(estimator).__name__} has no scores to attack: it lacks predict_proba, "
             "decision_function and predict. Pass a classifier or a regressor, or a pipeline "
             "that ends in one."
+        )
+    kind = get_tags(estimator).estimator_type if isinstance(estimator, BaseEstimator) else None
+    if kind not in ("classifier", "regressor", None):
+        raise InputError(
+            f"The {type(estimator).__name__} does not predict y, so it has no scores to attack. "
+            "Pass a classifier or a regressor."
         )
 
 
@@ -35,7 +43,8 @@ def read_outputs(model: Any, data: Dataset, trained: np.ndarray) -> np.ndarray:
             "must return a fitted estimator, or a function from X to probabilities, logits or "
             "predicted numbers."
         )
-    said = to_numpy(model(data.X) if method is None else getattr(model, method)(data.X))
+    X = take(data.X, np.arange(len(data)))  # A copy, since a scaler may work in place.
+    said = to_numpy(model(X) if method is None else getattr(model, method)(X))
     if said.ndim == 2 and said.shape[1] == 1:
         said = said[:, 0]
     if said.ndim not in (1, 2) or len(said) != len(data):
@@ -48,7 +57,8 @@ def read_outputs(model: Any, data: Dataset, trained: np.ndarray) -> np.ndarray:
         right = said == data.labels
         return np.array([right, ~right], dtype=float)
     said = said.astype(np.float64)
-    if np.isnan(said).any() or (said == np.inf).any():
+    # A log-probability of -inf is fine, if the row has another.
+    if not np.isfinite(said.reshape(len(said), -1).max(1)).all():
         raise FloatingPointError("the model's predictions hold NaN or infinite values")
     if said.ndim == 1 and classes is None:
         two_classes = method != "predict" and len(pd.unique(data.labels)) == 2
@@ -57,10 +67,23 @@ def read_outputs(model: Any, data: Dataset, trained: np.ndarray) -> np.ndarray:
     if classes is None:
         classes = _column_classes(2 if said.ndim == 1 else said.shape[1], data.labels, trained)
     probabilities = _probabilities(said, len(classes), logits=method == "decision_function")
-    # A class that the training rows lacked has no column, and so has probability 0.
-    own = pd.Index(classes).get_indexer(data.labels)[:, None] == np.arange(len(classes))
+    own = _own_columns(classes, data.labels, trained)[:, None] == np.arange(len(classes))
     # Summing the others keeps what 1 - p would round away, and members often have p near 1.
     return np.array([probabilities.sum(1, where=own), probabilities.sum(1, where=~own)])
+
+
+def _own_columns(classes: Any, labels: np.ndarray, trained: np.ndarray) -> np.ndarray:
+    """The column of each row's class. One that the training rows lacked has none, and gets -1."""
+    # A dictionary matches True with 1.0, as scikit-learn's conversions require.
+    place = {name: column for column, name in enumerate(np.asarray(classes).tolist())}
+    codes, names = pd.factorize(labels)
+    columns = np.array([place.get(name, -1) for name in names.tolist()])[codes]
+    if (columns[trained] < 0).any() and place.keys() - set(names.tolist()):
+        raise MechanismError(
+            "The model's `classes_` are not the labels in y. Pass y as the model is fitted on it, "
+            "after any encoding of the labels."
+        )
+    return columns
 
 
 def _residuals(predicted: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -45,7 +45,8 @@ def usable_by(estimator: Any, data: Dataset) -> tuple[Dataset, list[str]]:
     )
     if plain or _can_fit(estimator, data):
         return data, []
-    encoded = encode(data.X)
+    # With an index of its own, no column is taken to label the rows.
+    encoded = encode(data.X.set_axis(pd.RangeIndex(len(data), name="row")))
     numeric = dataclasses.replace(data, X=pd.DataFrame(encoded.reference))
     if not _can_fit(estimator, numeric):  # The fault lies elsewhere, and the fits will name it.
         return data, []
@@ -62,7 +63,7 @@ def coin_units(data: Dataset, groups: Any) -> tuple[np.ndarray, list[str]]:
     copies = copy_codes(data)
     units = copies if groups is None else group_codes(groups, len(data))
     apart = "If they are different people, say who is who with groups (--groups)."
-    if (count := units.max() + 1) < FEWEST_UNITS:
+    if (count := int(units.max()) + 1) < FEWEST_UNITS:
         what = "different rows" if groups is None else "groups"
         raise InputError(
             f"The table has {count} {what}, and at least {FEWEST_UNITS} are needed."
@@ -80,14 +81,14 @@ def coin_units(data: Dataset, groups: Any) -> tuple[np.ndarray, list[str]]:
     return units, [note] if shared else []
 
 
-def _comparable(X: Any) -> Any:
-    """Features as numbers for a forest; a word is represented by its rank in the alphabet."""
+def _comparable(X: Any, more: np.ndarray) -> Any:
+    """X and `more` columns as numbers for a forest; a word becomes its rank in the alphabet."""
     if sparse.issparse(X):
-        return X
+        return sparse.hstack([X, more], format="csr")
     frame = as_frame(X) if is_pandas(X) else pd.DataFrame(to_numpy(X).reshape(len(X), -1))
     frame = frame.infer_objects()
     columns = (c if c.dtype.kind in "biufmM" else c.astype(str) for _, c in frame.items())
-    return sparse.csr_array(np.column_stack([pd.factorize(c, sort=True)[0] for c in columns]))
+    return np.column_stack([*(pd.factorize(c, sort=True)[0] for c in columns), more])
 
 
 def shift_notes(
@@ -112,7 +113,7 @@ def shift_notes(
         return notes
     rows = np.concatenate(sides)
     more = np.column_stack([pd.factorize(data.labels[rows], sort=True)[0], difficulty[rows]])
-    features = sparse.hstack([_comparable(take(data.X, rows)), more], format="csr")
+    features = _comparable(take(data.X, rows), more)
     forest = RandomForestClassifier(30, min_samples_leaf=10, random_state=0)
     guess = cross_val_predict(forest, features, member[rows], cv=3, method="predict_proba")[:, 1]
     auc = Scores(guess, member[rows]).auc(confidence=0.999)

@@ -135,7 +135,10 @@ class ModelExposure(Result):
         facts["Intervals"] = f"{percent(self.confidence)} confidence, approximate"
         facts["Seed"] = str(self.seed)
         leaks = self.auc.low > 0.5 or band[1][0] > rates[0]
-        chance = "The attack did no better than chance overall. That is no proof of privacy."
+        chance = (
+            "The intervals do not show that the attack beats chance overall. That is no proof of "
+            "privacy: more models or records would narrow them, and single records may be exposed."
+        )
         return Summary(
             "Exposure of a model's training records",
             self._headline(),
