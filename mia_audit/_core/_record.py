@@ -10,6 +10,8 @@ HOMES = {
     "LeakageCurves": "_leakage._result",
     "LeakageSweep": "_leakage._sweep_result",
     "ModelComparison": "local_global._result",
+    "ModelExposure": "models._references._result",
+    "ModelLeakage": "models._influence._result",
     "OneRun": "stats._one_run",
     "Pair": "neighbours._pair",
     "PrivacyCost": "bandits._studies._result",

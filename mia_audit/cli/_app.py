@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mia_audit._core._version import __version__
-from mia_audit.cli import _audit, _bandit, _demo, _leakage, _rank, _scores
+from mia_audit.cli import _audit, _bandit, _demo, _leakage, _model, _rank, _scores
 
 app = typer.Typer(
     help="Test privacy claims by playing membership inference games.",
@@ -20,6 +20,7 @@ app.command()(_audit.audit)
 app.command()(_scores.scores)
 app.command()(_rank.rank)
 app.command()(_leakage.leakage)
+app.command()(_model.model)
 app.add_typer(_bandit.app, name="bandit")
 
 

@@ -24,7 +24,8 @@ def _run(path: Path) -> Any:
     return module
 
 
-def load_callable(reference: str) -> Any:
+def load_callable(reference: str, *, or_with: str = "__call__") -> Any:
+    """`or_with` names a method that makes an object acceptable too."""
     file, _, name = reference.rpartition(":")
     if not file or not name:
         raise InputError(f"Name the code as FILE.py:NAME, got {reference!r}.")
@@ -33,7 +34,7 @@ def load_callable(reference: str) -> Any:
     found = module = _run(Path(file))
     for part in name.split("."):
         found = getattr(found, part, None)
-    if not callable(found):
+    if not callable(found) and not hasattr(found, or_with):
         own = [
             k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
         ]
