@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -84,9 +85,18 @@ def is_batched(function: object) -> bool:
     return getattr(function, "is_batched", False) is True
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """`inspect.signature`, even if an annotation names what only a type checker imports."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def _parameters(function: Callable[..., Any]) -> set[str]:
     try:
-        return set(inspect.signature(function).parameters)
+        return set(signature_of(function).parameters)
     except (TypeError, ValueError):  # Some built-ins have no signature.
         return set()
 
@@ -121,7 +131,7 @@ def check_mechanism(mechanism: Any) -> None:
     if isinstance(mechanism, type) and "__call__" in dir(mechanism):
         raise InputError(f"mechanism is the class {mechanism.__name__}; pass an instance of it.")
     try:
-        signature = inspect.signature(mechanism)
+        signature = signature_of(mechanism)
     except (TypeError, ValueError):
         return
     try:

@@ -10,6 +10,12 @@ def printable(text: object) -> str:
     )
 
 
+def encodable(text: object, encoding: str | None) -> str:
+    """Spell out what a stream with a narrow encoding, such as cp1252, could not write."""
+    encoding = encoding or "utf-8"
+    return str(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
 def shorten(value: object, limit: int = 60) -> str:
     text = " ".join(str(value).split())
     return text if len(text) <= limit else text[: limit - 3] + "..."

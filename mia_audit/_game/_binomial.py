@@ -2,14 +2,15 @@
 
 import functools
 
-import numba
 import numpy as np
+
+from mia_audit._core._compiled import compiled
 
 _MOST_TABLE_CELLS = 2**25
 _TILE = 1024
 
 
-@numba.njit(cache=True)
+@compiled()
 def _fill_tables(n: int, p: np.ndarray, first: np.ndarray, tables: np.ndarray) -> None:
     """Each entry packs a 48-bit threshold above a 16-bit alias."""
     width = tables.shape[1]
@@ -41,7 +42,7 @@ def _fill_tables(n: int, p: np.ndarray, first: np.ndarray, tables: np.ndarray) -
                 small[smalls], smalls, larges = high, smalls + 1, larges - 1
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _draw(table: np.ndarray, key: np.uint64, words: np.ndarray, entries: np.ndarray) -> None:
     """Fill `words` with draws from one table, using SplitMix64's words from `key`."""
     mask, low_bits = np.uint64(len(table) - 1), np.uint64(0xFFFF)
@@ -58,7 +59,7 @@ def _draw(table: np.ndarray, key: np.uint64, words: np.ndarray, entries: np.ndar
         words[i] = word & mask if word | low_bits < entry else entry & low_bits
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _accumulate(
     tables: np.ndarray, first: np.ndarray, weights: np.ndarray, keys: np.ndarray, out: np.ndarray
 ) -> None:

@@ -1,8 +1,10 @@
 """The round loop. A round is `mechanism(crafter(bit))`, shown to the adversary."""
 
+import asyncio
+import copy
 import traceback
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,12 +24,15 @@ from mia_audit._core._protocols import (
 )
 from mia_audit._game._crafters import Game, crafter_of, label_of
 from mia_audit._run._blocks import Block, Role
+from mia_audit._run._inspect import held_generators
+from mia_audit._run._randomness import block_streams
+from mia_audit._run._timeout import alarm
 from mia_audit.errors import DependentRoundsError, MechanismError
 from mia_audit.neighbours._pair import Pair
 
 _CHUNK_CELLS = 2**21
-# A mechanism that calls sys.exit must not choose the audit's exit status.
-_FAILURES = (Exception, SystemExit)
+# A mechanism that calls sys.exit, or whose task is cancelled, has failed like any other.
+_FAILURES = (Exception, SystemExit, asyncio.CancelledError)
 
 
 class MechanismRaised(MechanismError):
@@ -46,7 +51,7 @@ def _as_stack(outputs: Any, size: int, mechanism: Mechanism) -> Any:
     elif hasattr(outputs, "__array__"):
         outputs = np.asanyarray(outputs)
     if isinstance(outputs, Mapping):
-        outputs = {name: np.asanyarray(column) for name, column in outputs.items()}
+        outputs = {name: np.asanyarray(dense(column)) for name, column in outputs.items()}
     for part in outputs.values() if isinstance(outputs, dict) and outputs else [outputs]:
         sized = isinstance(part, list | tuple) or getattr(part, "ndim", 0) > 0
         if not sized or len(part) != size:
@@ -82,6 +87,13 @@ class Rounds:
         # One exception would decide a whole batch, so outcomes are collected a round at a time.
         return is_batched(self.mechanism) and isinstance(self.game, Pair) and self.errors == "raise"
 
+    def on_one_input(self, seed: int) -> "Rounds":
+        """Rounds that all get the same data, so that only the mechanism's noise varies."""
+        block = Block(seed, 0, 0, 0, 1)
+        with block_streams(block, held_generators(self.user_code)):
+            data = crafter_of(self.game, block.rng(Role.CRAFTER))(1)
+        return replace(self, game=lambda bit: copy.deepcopy(data), twins=False)
+
     def __call__(self, block: Block) -> Payload:
         bits = block.rng(Role.BIT).random(block.size) < 0.5
         if self.twins:
@@ -96,10 +108,10 @@ class Rounds:
         return payload if self.errors == "raise" else {**payload, RAISED: np.array(raised)}
 
     def _one_by_one(self, block: Block, bits: np.ndarray, raised: list[str]) -> Iterator[Payload]:
-        craft = crafter_of(self.game, block.rng(Role.CRAFTER))
+        craft = alarm.timed(crafter_of(self.game, block.rng(Role.CRAFTER)))
         mechanism, rng = self.mechanism, block.rng(Role.MECHANISM)
         batched = is_batched(mechanism)
-        call: Any = (batch_caller if batched else with_rng)(mechanism, rng)
+        call = alarm.timed((batch_caller if batched else with_rng)(mechanism, rng))
         take, taken, room = self.adversary.take, [], 0
         for i, bit in enumerate(bits.view(np.uint8).tolist()):
             data = craft(bit)
@@ -123,8 +135,10 @@ class Rounds:
             taken.append(take(output))
             room = room or max(1, _CHUNK_CELLS // self.adversary.cells(taken[0]))
             if len(taken) >= room:
+                alarm.pause()
                 yield self.adversary.finish(taken)
                 taken, room = [], 0
+        alarm.pause()
         if taken:
             yield self.adversary.finish(taken)
 
@@ -133,7 +147,7 @@ class Rounds:
         calls = 0
         for bit in (0, 1):
             if self.twins or not bit:
-                call = batch_caller(self.mechanism, block.rng(Role.MECHANISM))
+                call = alarm.timed(batch_caller(self.mechanism, block.rng(Role.MECHANISM)))
             left = int(np.count_nonzero(bits == bit))
             # A small first call shows how wide the outputs are. Two calls per side also let
             # the guard see a mechanism that draws one noise value for a whole batch.
@@ -146,6 +160,7 @@ class Rounds:
                     outputs = call(craft(bit), size)
                 except _FAILURES as error:
                     raise self._failure(error, block.start + calls - size, bit, calls) from error
+                alarm.pause()
                 stack = _as_stack(outputs, size, self.mechanism)
                 if isinstance(stack, list | tuple):
                     taken = [self.adversary.take(output) for output in stack]

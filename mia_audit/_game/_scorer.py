@@ -16,6 +16,7 @@ from mia_audit._core._protocols import (
     is_batched,
     name_of,
 )
+from mia_audit._run._timeout import alarm
 from mia_audit.errors import InputError, MechanismError, MiaAuditError
 
 
@@ -69,10 +70,10 @@ class Scorer:
     def batch(self, outputs: Any) -> Payload:
         size = len(next(iter(outputs.values())) if isinstance(outputs, dict) else outputs)
         if self._batched:
-            return {SCORE: self._numbers(self._apply(outputs), size)}
+            return {SCORE: self._numbers(alarm.timed(self._apply)(outputs), size)}
         if isinstance(outputs, dict):
             outputs = [{key: column[i] for key, column in outputs.items()} for i in range(size)]
-        return self.finish([self.take(output) for output in outputs])
+        return self.finish(list(map(alarm.timed(self.take), outputs)))
 
     def _numbers(self, values: Any, size: int) -> np.ndarray:
         try:

@@ -34,6 +34,11 @@ def record_class(name: str) -> Any:
     return home and getattr(importlib.import_module(f"mia_audit.{home}"), name)
 
 
+def _is_stored(field: dataclasses.Field[Any]) -> bool:
+    """What equality covers, and what is marked as stored though it tells only how a job ran."""
+    return bool(field.compare or field.metadata.get("stored"))
+
+
 class Packer:
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
@@ -57,7 +62,7 @@ class Packer:
             return name, self.pack([float(value), value.low, value.high])
         if isinstance(value, Record):
             kind = next(c for c in type(value).__mro__ if record_class(c.__name__) is c)
-            fields = [field.name for field in dataclasses.fields(kind) if field.compare]  # type: ignore[arg-type]
+            fields = [field.name for field in dataclasses.fields(kind) if _is_stored(field)]  # type: ignore[arg-type]
             return kind.__name__, {field: self.pack(getattr(value, field)) for field in fields}
         if isinstance(value, Mapping):
             return "dict", [self.pack(list(item)) for item in value.items()]
@@ -136,7 +141,7 @@ class Unpacker:
         fields = (
             {f.name: f for f in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else {}
         )
-        if not fields or content.keys() - {name for name, field in fields.items() if field.compare}:
+        if not fields or content.keys() - {name for name in fields if _is_stored(fields[name])}:
             raise InputError(
                 f"The file holds a {kind!r:.40} in a form that this release does not know. If a "
                 "newer release saved it, upgrade mia_audit."

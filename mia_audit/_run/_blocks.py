@@ -18,6 +18,7 @@ class Role(enum.IntEnum):
     CRAFTER = 1
     MECHANISM = 2
     SHARED = 3  # Seeds for global generators, and for those that the user's code holds.
+    SPAWNED = 4  # Seeds for the generators that it spawns from those.
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Phase:
     """`rounds` rounds of one task. Phases of a job differ in `number`.
 
     `tag` identifies whatever the task learned from earlier phases, so that a stored block is
-    never reused for another attack.
+    never reused for another attack. Stored blocks need not be `rechecked` by a replay if they
+    only guide later phases.
     """
 
     number: int
@@ -46,6 +48,7 @@ class Phase:
     rounds: int
     block_size: int
     tag: str = ""
+    rechecked: bool = True
 
     def blocks(self, seed: int) -> Iterator[Block]:
         for index, start in enumerate(range(0, self.rounds, self.block_size)):

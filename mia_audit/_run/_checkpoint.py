@@ -20,6 +20,8 @@ from mia_audit._run._blocks import Block
 from mia_audit.errors import AuditWarning, CheckpointError
 
 FORMAT, VERSION = "mia_audit.checkpoint", 1
+# Raise this when the same seed and code no longer give the same blocks.
+REVISION = 2
 _MANIFEST, _LOCK = "manifest.json", "lock"
 
 
@@ -45,7 +47,8 @@ class Checkpoint:
     """Holds the folder's lock from construction until `close`."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder)
+        self.folder = Path(folder).absolute()  # The mechanism may change directory.
+        self.revision = REVISION
         self._lock = FileLock(self.folder / _LOCK, timeout=0, thread_local=False)
         self._run = ""
         with self._explained():
@@ -114,7 +117,7 @@ class Checkpoint:
         plan, stored = json.loads(json.dumps(plan)), self.manifest()
         if stored is None:
             stored = {"format": FORMAT, "version": VERSION, "seed": seed, "plan": plan}
-            stored |= {"state": state, "versions": versions()}
+            stored |= {"state": state, "revision": REVISION, "versions": versions()}
             self._write(_MANIFEST, json.dumps(stored, indent=1).encode(), durable=True)
         then, now = {"seed": stored["seed"], **stored["plan"]}, {"seed": seed, **plan}
         if changed := [key for key in {**then, **now} if then.get(key) != now.get(key)]:
@@ -126,6 +129,7 @@ class Checkpoint:
                 "new folder."
             )
         self._run = hashlib.sha256(json.dumps(now, sort_keys=True).encode()).hexdigest()
+        self.revision = stored.get("revision", 1)
         return bool(stored["state"] == state)
 
     def _place(self, block: Block, tag: str) -> tuple[str, dict[str, Any]]:

@@ -1,7 +1,6 @@
 """Build policies from a factory and play them, through their public methods or a quicker form."""
 
 import contextlib
-import inspect
 import numbers
 import traceback
 import weakref
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mia_audit._core._claims import Claim
+from mia_audit._core._protocols import signature_of
 from mia_audit._core._text import shorten
 from mia_audit.bandits._policies._base import BlockForm, CompiledForm, is_arm, is_unchanged
 from mia_audit.errors import InputError, MechanismError, MiaAuditError
@@ -49,7 +49,7 @@ def blaming(name: str, hint: str = "") -> Iterator[None]:
 def _takes_features(select: Any, offered: bool) -> bool:
     """Whether `select` needs an argument, or has an optional one for features that are on offer."""
     try:
-        first = next(iter(inspect.signature(select).parameters.values()))
+        first = next(iter(signature_of(select).parameters.values()))
     except (TypeError, ValueError, StopIteration):
         return False
     if first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
@@ -64,7 +64,7 @@ def _rng_passing(factory: Factory, leading: tuple[Any, ...]) -> str:
             ". Every run starts fresh, so pass lambda rng: MyPolicy(..., rng=rng)."
         )
     try:
-        signature = inspect.signature(factory)
+        signature = signature_of(factory)
     except (TypeError, ValueError):
         return "position"
     with contextlib.suppress(TypeError):
@@ -154,6 +154,10 @@ def has_block_form(policy: Any) -> bool:
     return isinstance(policy, BlockForm) and is_unchanged(policy)
 
 
+def has_compiled_form(policy: Any) -> bool:
+    return isinstance(policy, CompiledForm) and is_unchanged(policy)
+
+
 def _checked_arm(policy: Any, method: str, arm: Any, n_arms: int) -> int:
     if isinstance(arm, np.ndarray) and arm.ndim == 0:
         arm = arm.item()
@@ -199,7 +203,7 @@ class Steps:
         """The arms that the policy selects. With `stop`, they end where it has stopped."""
         # Each run gets its own copy, which the policy is free to change.
         contexts = None if self.contexts is None else np.array(self.contexts, order="C")
-        if self._queries is None and isinstance(policy, CompiledForm) and is_unchanged(policy):
+        if self._queries is None and has_compiled_form(policy):
             return policy._play(self.rewards.clip(*policy.reward_bounds), contexts, stop)
         if self._rows is None:
             self._rows = self.rewards.tolist()

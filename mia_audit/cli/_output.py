@@ -6,13 +6,13 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from mia_audit._core._text import printable
+from mia_audit._core._text import encodable, printable
 from mia_audit._results._summary import Summary
 from mia_audit.cli._options import Output
 from mia_audit.errors import AuditWarning, InputError, MiaAuditError
@@ -23,7 +23,8 @@ STATUS = {"violated": 1, "inconclusive": 3}
 
 def tell(label: str, text: object) -> None:
     """Write to standard error, with control characters spelled out."""
-    typer.echo("\n".join(map(printable, f"{label}: {text}".split("\n"))), err=True)
+    with contextlib.suppress(OSError):  # With nowhere to complain, the exit status must do.
+        typer.echo("\n".join(map(printable, f"{label}: {text}".split("\n"))), err=True)
 
 
 @contextlib.contextmanager
@@ -68,6 +69,8 @@ def _check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path |
             raise InputError(
                 f"Cannot write {path}: name a file in a folder that exists and is writable."
             )
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"Cannot write {path}: it is read-only. Name another file.")
         if os.path.realpath(path) in taken:
             raise InputError(f"This command already uses {path}. Write to another file.")
         taken.add(os.path.realpath(path))
@@ -84,7 +87,12 @@ def working(
     """
     try:
         _check_outputs(outputs, inputs)
-        with _stdout_to_stderr(), _cluster(scheduler), warnings.catch_warnings():
+        with (
+            contextlib.chdir("."),  # Outputs go where they were named, if the user's code moves.
+            _stdout_to_stderr(),
+            _cluster(scheduler),
+            warnings.catch_warnings(),
+        ):
             # Results print their own notes; other warnings need no source line.
             warnings.simplefilter("default", AuditWarning)
             warnings.showwarning = lambda message, *_, **__: tell("Warning", message)
@@ -95,18 +103,33 @@ def working(
     except KeyboardInterrupt:
         tell("Error", "Interrupted. With --checkpoint, the same command resumes.")
         raise typer.Exit(ERROR) from None
-    except (Exception, SystemExit):
+    except BaseException:
         tell("Error", traceback.format_exc())
         raise typer.Exit(ERROR) from None
 
 
 def show(text: object) -> None:
     """Print a command's output. A closed pipe or a narrow encoding must not change its status."""
-    encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(str(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    except BrokenPipeError:
+        print(encodable(text, sys.stdout.encoding), flush=True)
+    except OSError as error:
+        # Python would try the write again as it exits, and then choose the status itself.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            tell("Error", f"Cannot write to standard output ({error.strerror or error}).")
+            raise typer.Exit(ERROR) from None
+
+
+def deliver(text: object, *files: tuple[Path | None, Callable[[Path], object]]) -> None:
+    """Print `text`, and write each file that has a path with its function.
+
+    Each is tried whatever became of the others, since the result may have taken hours.
+    """
+    with contextlib.ExitStack() as later:
+        for path, write in reversed(files):
+            if path is not None:
+                later.callback(working()(write), path)
+        show(text)
 
 
 def write_report(
@@ -145,10 +168,9 @@ def finish(
     with working():
         summary = summary or summary_of(result)
         text = to_json(as_json or result) if out.as_json else str(summary)
-    show(text)
-    with working():
-        if save is not None:
-            result.save(save)
-        if out.report is not None:
-            write_report(out.report, summary, result.plot(), decisions, flags)
+    deliver(
+        text,
+        (save, lambda path: result.save(path)),
+        (out.report, lambda path: write_report(path, summary, result.plot(), decisions, flags)),
+    )
     raise typer.Exit(STATUS.get(getattr(result, "verdict", ""), 0))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mia_audit._core import _checks
-from mia_audit._core._text import printable
+from mia_audit._core._text import encodable, printable
 from mia_audit.errors import InputError, MiaAuditError
 from mia_audit.local_global._processes import run_aggregators
 from mia_audit.mechanisms import SecureHistogram
@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MiaAuditError as error:
         print(f"Error: {printable(error)}", file=sys.stderr)
         return 2
-    print(
+    heading = (
         f"{len(records):,} users, {histogram.aggregators} aggregator processes, {histogram.claim} "
         f"against any {histogram.corrupt} of them"
     )
@@ -62,7 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.records is None:  # Real users' true counts are never shown.
         table.insert(0, "true", histogram._categories.counts(records))
         error_line += f", {np.sqrt(np.mean((release - table['true']) ** 2)):.2f} measured"
-    print(table.reset_index().to_string(index=False), error_line, sep="\n")
+    lines = heading, table.reset_index().to_string(index=False), error_line
+    print(encodable("\n".join(lines), sys.stdout.encoding))
     return 0
 
 

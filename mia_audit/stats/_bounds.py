@@ -8,6 +8,7 @@ from scipy import special
 
 from mia_audit._core._claims import DP, Claim
 from mia_audit.stats._betting import Focus, betting_bound
+from mia_audit.stats._central import bin_counts, bin_edges, central_test
 from mia_audit.stats._counts import box_bound
 from mia_audit.stats._cuts import Sides, all_cuts
 
@@ -17,6 +18,10 @@ REVERSED_SHARE = 0.05
 _OVERFLOW_SHARE = 0.02
 # A threshold is chosen by its bound at this strict level, which keeps it off thin tails.
 CHOOSING_LEVEL = 1e-5
+# Share of alpha that the best threshold keeps when the pilot favours the test of all rounds.
+TAIL_SHARE = 0.25
+# A threshold that cuts off less than this share of the pilot hints at a fault there, and gets more.
+_DEEP_TAIL, _DEEP_TAIL_SHARE = 0.1, 0.75
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,7 @@ def best_threshold(claim: Claim, sides: Sides) -> tuple[float, float]:
 def _split_bound(
     claim: Claim, sides: Sides, alpha: float, rng: np.random.Generator, either_way: bool
 ) -> Bound:
-    """Clopper-Pearson at a threshold chosen on a random part that the bound never sees."""
+    """Tests that are chosen on a random part of the scores, which the bound never sees."""
     both = sides.inside, sides.outside
     share = choosing_share(min(map(len, both)))
     masks = [_subset(len(side), round(share * len(side)), rng) for side in both]
@@ -129,8 +134,27 @@ def _split_bound(
     if either_way:
         other, other_value = best_threshold(claim, pilot.swapped())
         if backwards := other_value > value:
-            threshold, rest = other, rest.swapped()
-    tp, fp = rest.at_least(np.array([threshold]))
-    members, others = len(rest.inside), len(rest.outside)
+            threshold, pilot, rest = other, pilot.swapped(), rest.swapped()
+    value, ceiling = _tail_bound(claim, rest, threshold, alpha)
+    if not isinstance(claim, DP):
+        edges, each = bin_edges(pilot), min(len(rest.inside), len(rest.outside))
+        above = np.mean(np.r_[pilot.inside, pilot.outside] >= threshold)
+        kept = _DEEP_TAIL_SHARE if min(above, 1 - above) < _DEEP_TAIL else TAIL_SHARE
+        seen, level = bin_counts(pilot, edges), alpha * (1 - kept)
+        test = central_test(claim, seen, 2 * each, level)
+        forecast = test.bound(each * seen / seen.sum(axis=1, keepdims=True), level)
+        if forecast > _tail_bound(claim, pilot, threshold, alpha)[0]:
+            equal = Sides(*(s[_subset(len(s), each, rng)] for s in (rest.inside, rest.outside)))
+            value = max(
+                test.bound(bin_counts(equal, edges), level),
+                _tail_bound(claim, rest, threshold, alpha - level)[0],
+            )
+    return Bound(value, max(value, ceiling), backwards)
+
+
+def _tail_bound(claim: Claim, sides: Sides, threshold: float, alpha: float) -> tuple[float, float]:
+    """The Clopper-Pearson bound at one threshold, and that bound had every guess been right."""
+    tp, fp = sides.at_least(np.array([threshold]))
+    members, others = len(sides.inside), len(sides.outside)
     values = box_bound(claim, [tp[0], members], members, [fp[0], 0], others, alpha)
-    return Bound(max(0.0, float(values[0])), max(0.0, float(values[1])), backwards)
+    return max(0.0, float(values[0])), max(0.0, float(values[1]))

@@ -157,23 +157,24 @@ def one_run_bound(run: OneRun, claim: Claim, alpha: float, guesses: int | None =
     if looks_reversed(sides):
         warnings.warn(REVERSED_WARNING, AuditWarning, stacklevel=3)
 
-    def solve(made: int, correct: int) -> float:
-        level = alpha / len(grid)
+    def solve(made: int, correct: int, level: float) -> float:
         if claim.parameter == "mu":
             return _mu(canaries, made, correct, level)
         return _epsilon(canaries, made, correct, epsilon_claim(claim).delta, level)
 
-    ceiling = solve(grid[0], grid[0])
+    level = alpha / len(grid)
+    ceiling, value = solve(grid[0], grid[0], level), 0.0
     if cuts_at(sides, np.array([1])) is None:
         return Bound(0.0, ceiling)
-    # Both bounds need exactly that many guesses. Ties are broken by coins, never by row order,
-    # which may follow membership.
-    ties = np.random.default_rng([canaries, int(run.member.sum())]).permutation(canaries)
-    ranked = run.member[np.lexsort((ties, run.scores))]
-    value = max(
-        solve(
-            made, int(ranked[canaries - (made - made // 2) :].sum() + (~ranked[: made // 2]).sum())
-        )
-        for made in grid
-    )
+    _, group, sizes = np.unique(run.scores, return_inverse=True, return_counts=True)
+    edges = np.r_[0, sizes.cumsum()]
+    members_below = np.r_[0, np.bincount(group, weights=run.member).cumsum()]
+    for made in grid:
+        # Both bounds need exactly that many guesses, so coins would have to split tied scores,
+        # and any fixed coins favour some order of the rows. At least half of all draws reach the
+        # mean count, so testing that count at half the level is valid by Markov's inequality.
+        cuts = np.array([made // 2, canaries - (made - made // 2)])
+        in_bottom, below_top = np.interp(cuts, edges, members_below)
+        correct = int(cuts[0] - in_bottom + members_below[-1] - below_top + 1e-6)
+        value = max(value, solve(made, correct, level if np.isin(cuts, edges).all() else level / 2))
     return Bound(value, max(ceiling, value))

@@ -29,7 +29,7 @@ class Promise:
         return self.value + self.union_cost * (self.value > 0)
 
     def refutes(self, claim: Claim) -> bool:
-        # One threshold recovers about 0.6 of a Gaussian mechanism's rho = mu² / 2.
+        # A short run shows only about 0.6 of a Gaussian mechanism's rho = mu² / 2.
         shown = 0.3 * max(self.value, 0) ** 2 if claim.parameter == "rho" else self.value
         return shown > claim.value
 

@@ -38,10 +38,14 @@ def _distinct(sides: Sides) -> np.ndarray:
 
 
 def _members_above(sides: Sides, false_positives: np.ndarray) -> np.ndarray:
-    """Members caught by the lowest threshold that lets at most so many non-members through."""
-    a, b = sides.inside, sides.outside
-    caught = len(a) - a.searchsorted(b.take(len(b) - 1 - false_positives, mode="clip"), "right")
-    return np.where(false_positives >= len(b), len(a), np.where(false_positives < 0, 0, caught))
+    """Members caught while so many non-members get through, with ties split by coins."""
+    members, others = len(sides.inside), len(sides.outside)
+    last = others - 1 - np.floor(false_positives).astype(np.int64)
+    threshold = sides.outside.take(last, mode="clip")
+    (tp, fp), (missed, rejected) = sides.at_least(threshold), sides.at_most(threshold)
+    let_through = (false_positives - (others - rejected)) / (fp - (others - rejected))
+    caught = members - missed + let_through * (tp - (members - missed))
+    return np.where(false_positives >= others, members, np.where(false_positives < 0, 0, caught))
 
 
 def power_band(
@@ -53,7 +57,7 @@ def power_band(
     members, others = len(sides.inside), len(sides.outside)
     fewest = binom.ppf(alpha / 4, others, fpr).astype(np.int64) - 1
     most = binom.isf(alpha / 4, others, fpr).astype(np.int64)
-    allowed = np.floor(fpr * others * (1 + 1e-12)).astype(np.int64)
+    allowed = fpr * others * (1 + 1e-12)
     return (
         _members_above(sides, allowed) / members,
         rate_low(_members_above(sides, fewest), members, alpha / 4),

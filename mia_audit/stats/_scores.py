@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mia_audit._core import _checks
+from mia_audit._core._arrays import is_pandas
 from mia_audit._core._claims import DP, GDP, ZCDP, Claim
 from mia_audit._core._record import Record
 from mia_audit._results import _archive
@@ -20,8 +21,24 @@ from mia_audit.stats._cuts import Sides
 from mia_audit.stats._roc import ROC
 
 
+def _check_aligned(scores: Any, member: Any) -> None:
+    """Refuse two Series whose labels say that pairing them by position would mix up rows.
+
+    Labels that differ altogether, as after `reset_index` on one of them, say nothing.
+    """
+    if not (is_pandas(scores) and is_pandas(member)) or scores.index.equals(member.index):
+        return
+    if len(scores) == len(member) and set(scores.index) == set(member.index):
+        raise InputError(
+            "scores and member have the same index in different orders, so their rows would be "
+            "mixed up. Pass member.loc[scores.index] to align them by label, or member.to_numpy() "
+            "to pair them by position."
+        )
+
+
 def labelled_scores(scores: ArrayLike, member: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Validate one score and one membership bit per round, and return read-only copies."""
+    _check_aligned(scores, member)
     values = _checks.floats("scores", scores, ndim=1, finite=False)
     bits = np.asarray(member)
     if bits.shape != values.shape:
@@ -117,7 +134,7 @@ class Scores(Record):
         return _roc.advantage(sides, threshold, _checks.error_level(confidence), coins(sides, None))
 
     def power(self, alpha: float = 0.05, *, confidence: float = 0.95) -> Estimate:
-        """The highest true-positive rate whose false-positive rate is at most `alpha`."""
+        """The true-positive rate at false-positive rate `alpha`. Coins split tied scores."""
         fpr = np.array([_checks.number("alpha", alpha, at_least=0, at_most=1)])
         band = _roc.power_band(sides_of(self), fpr, _checks.error_level(confidence))
         return Estimate(*(float(part[0]) for part in band))

@@ -20,6 +20,7 @@ from mia_audit._core._payload import Payload
 from mia_audit._run._blocks import Block, Role
 from mia_audit._run._inspect import held_generators
 from mia_audit._run._randomness import block_streams
+from mia_audit._run._timeout import alarm
 from mia_audit.bandits._audit._mechanism import PolicyInput, PolicyRuns, Run
 from mia_audit.bandits._audit._tables import GIVEN, Context, Plan, Puller, Tables
 from mia_audit.bandits._driver import PolicyError, blaming
@@ -100,6 +101,7 @@ class _Designer:
             with block_streams(block, self.held), blaming(traits.name, hint):
                 return task.mechanism.player(data)(block.rng(Role.MECHANISM))
         except Exception as error:
+            alarm.pause()
             # An exception on some inputs only is left for the audit to report.
             if strict or isinstance(error, PolicyError):
                 raise

@@ -1,7 +1,8 @@
 """What the attacker reads from one run: features of the actions, and of nothing else."""
 
 import numpy as np
-from numba import njit
+
+from mia_audit._core._compiled import compiled
 
 # The canary arm is the one pulled in the canary's row. A feature that names no arm is about it.
 _NAMES = (
@@ -19,7 +20,7 @@ _TARGET, _RETURN, _RANK, _BEFORE, _PULLS, _LAST, _SWITCHES, _SHARE, _FINAL = ran
 _NEXT_ACTIONS, _MOST_ARMS, _MOST_DOUBLINGS = 4, 12, 16
 
 
-@njit(cache=True)
+@compiled()
 def _fill(
     arms: np.ndarray,
     lengths: np.ndarray,

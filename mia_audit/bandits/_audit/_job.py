@@ -20,7 +20,14 @@ from mia_audit._run._runner import Folder, Runner
 from mia_audit.bandits._audit._design import Design
 from mia_audit.bandits._audit._mechanism import PolicyRuns
 from mia_audit.bandits._audit._tables import Plan, Tables
-from mia_audit.bandits._driver import Factory, Maker, Traits
+from mia_audit.bandits._driver import (
+    Factory,
+    Maker,
+    Traits,
+    blaming,
+    has_block_form,
+    has_compiled_form,
+)
 from mia_audit.errors import InputError
 
 _PRIVACY = {
@@ -56,6 +63,7 @@ def audit_policy(
     n_jobs: int | None = None,
     checkpoint: Folder = None,
     progress: bool | None = None,
+    timeout: float | None = None,
 ) -> AuditResult:
     """Try to refute a bandit policy's privacy claim, seeing only the arms that it selects.
 
@@ -91,6 +99,8 @@ def audit_policy(
         The most runs of the policy, design and search included.
     confidence, seed, errors, stop_early, n_jobs, checkpoint, progress
         As in `mia_audit.audit`.
+    timeout : float, optional
+        Seconds for one run of the policy. A slower one ends the audit with an error.
 
     Examples
     --------
@@ -99,6 +109,8 @@ def audit_policy(
     >>> bandits.audit_policy(make_policy, DP(1.0), horizon=32, rounds=1000, seed=0).verdict
     'violated'
     """
+    # Made absolute before any of the user's code can change directory.
+    checkpoint = None if checkpoint is None else Path(checkpoint).absolute()
     maker = Maker(make_policy, features=features is not None)
     traits = maker.traits
     if claim is None and traits.claim is None:
@@ -126,11 +138,12 @@ def audit_policy(
         n_jobs=1,
         checkpoint=None if checkpoint is None else Path(checkpoint, "design"),
         progress=False,
+        timeout=timeout,
         plan={**options, "claim": repr(claim)},
         code={"policy": make_policy},
         data={"features": tables.features, "background": tables.given},
     ) as runner:
-        (design,) = runner.payloads(Phase(_DESIGN_PHASE, task, 1, 1))
+        (design,) = runner.payloads(Phase(_DESIGN_PHASE, task, 1, 1, rechecked=False))
     schedules = dict(zip(design["gaps"].tolist(), design["schedules"], strict=True))
     plans, spent = [Plan.of(cells) for cells in design["plans"]], int(design["spent"][0])
     setup = Setup(
@@ -147,7 +160,12 @@ def audit_policy(
     )
     folder = None if checkpoint is None else Path(checkpoint, "audit")
     played = play_audit(
-        setup, seed=runner.seed, n_jobs=n_jobs, checkpoint=folder, progress=progress
+        setup,
+        seed=runner.seed,
+        n_jobs=n_jobs,
+        checkpoint=folder,
+        progress=progress,
+        timeout=timeout,
     )
     notes, doubts = [], []
     if design["binary"][0]:
@@ -171,7 +189,8 @@ def audit_policy(
         doubts=doubts,
         notes=notes,
         rounds=spent + played.choice.spent + len(played.found.scores),
-        assumptions=tuple(_assumptions(traits, tables, plans)),
+        reused_rounds=spent * runner.reused_rounds + played.reused_rounds,
+        assumptions=(*_assumptions(traits, tables, plans), *_shortcuts(maker)),
         options=options | {"stop_early": bool(stop_early)},
     )
 
@@ -269,3 +288,14 @@ def _assumptions(traits: Traits, tables: Tables, plans: list[Plan]) -> Iterator[
         released += " up to the stop, the stopping time and the recommendation"
     yield f"The attack was learned from a fixed set of features of {released}."
     yield "Timing, memory use and other side channels were not tested."
+
+
+def _shortcuts(maker: Maker) -> Iterator[str]:
+    with blaming("make_policy"):
+        policy = maker(np.random.default_rng(0))
+    if has_block_form(policy) or has_compiled_form(policy):
+        form = "one sum of rewards per episode" if has_block_form(policy) else "a compiled loop"
+        yield (
+            f"{maker.traits.name} is built in, so wherever it could it was played by a shortcut "
+            f"({form}) that does not call update(). Audit a subclass to test that method too."
+        )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mia_audit._run._timeout import alarm
 from mia_audit.bandits._audit._features import ActionFeatures
 from mia_audit.bandits._driver import (
     NO_ANSWER,
@@ -74,6 +75,7 @@ class PolicyRuns:
             return bool(policy.reward_bounds[0] <= least and most <= policy.reward_bounds[1])
 
         def play(rng: np.random.Generator) -> Run:
+            alarm.start()  # A timeout is for one run, not for a batch of them.
             policy = self.maker(rng)
             if in_blocks and has_block_form(policy) and needs_no_clipping(policy):
                 blocks = play_blocks(policy, horizon, features, total, traits.stops)
@@ -81,7 +83,9 @@ class PolicyRuns:
             else:
                 arms = steps.play(policy, traits.stops)
                 lengths = ones[: len(arms)]
-            return Run(arms, lengths, answer_of(policy, n_arms) if traits.stops else NO_ANSWER)
+            answer = answer_of(policy, n_arms) if traits.stops else NO_ANSWER
+            alarm.pause()
+            return Run(arms, lengths, answer)
 
         return play
 

@@ -4,16 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mia_audit._core import _checks
+from mia_audit._core._compiled import compiled
 from mia_audit.bandits._policies._base import CompiledForm, FixedArms, Rng, built_in, generator
 from mia_audit.bandits._policies._kl import divergence, upper_limit
 
 _KL = -1.0  # In place of α, this selects the KL index.
 
 
-@njit(cache=True)
+@compiled()
 def _largest_index(sums: np.ndarray, counts: np.ndarray, alpha: float) -> int:
     steps = 1.0
     for arm in range(len(counts)):
@@ -34,7 +34,7 @@ def _largest_index(sums: np.ndarray, counts: np.ndarray, alpha: float) -> int:
     return best
 
 
-@njit(cache=True)
+@compiled()
 def _play_indices(
     sums: np.ndarray, counts: np.ndarray, alpha: float, rewards: np.ndarray, arms: np.ndarray
 ) -> None:
@@ -44,7 +44,7 @@ def _play_indices(
         counts[arm] += 1
 
 
-@njit(cache=True)
+@compiled()
 def _largest_draw(sums: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> int:
     best, largest = 0, -1.0
     for arm in range(len(counts)):
@@ -56,7 +56,7 @@ def _largest_draw(sums: np.ndarray, counts: np.ndarray, rng: np.random.Generator
     return best
 
 
-@njit(cache=True)
+@compiled()
 def _play_draws(
     sums: np.ndarray,
     counts: np.ndarray,

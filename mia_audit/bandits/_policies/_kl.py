@@ -2,10 +2,10 @@
 
 import math
 
-from numba import njit
+from mia_audit._core._compiled import compiled
 
 
-@njit(cache=True)
+@compiled()
 def divergence(p: float, q: float, epsilon: float) -> float:
     """The least ε(z - p) + kl(z, q) over z in [p, q], for p <= q < 1. At ε = ∞ it is kl(p, q)."""
     z, cost = p, 0.0
@@ -17,7 +17,7 @@ def divergence(p: float, q: float, epsilon: float) -> float:
     return cost + (1 - z) * math.log((1 - z) / (1 - q))
 
 
-@njit(cache=True)
+@compiled()
 def upper_limit(mean: float, level: float, epsilon: float) -> float:
     """The largest q whose divergence from the clipped mean is at most `level`."""
     p = min(max(mean, 0.0), 1.0)

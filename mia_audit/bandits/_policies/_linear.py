@@ -5,11 +5,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from mia_audit._core import _checks
 from mia_audit._core._claims import ZCDP
+from mia_audit._core._compiled import compiled
 from mia_audit.bandits._policies._base import CompiledForm, Policy, Rng, built_in, generator
 from mia_audit.bandits._policies._elimination import Phased
 from mia_audit.errors import InputError
@@ -123,7 +123,7 @@ class AdaCGOPE(_Linear, Phased):
         return [arm for arm, kept in zip(self._active, keep, strict=True) if kept]
 
 
-@njit(cache=True)
+@compiled()
 def _most_optimistic(features: np.ndarray, theta: np.ndarray, spread: np.ndarray) -> int:
     """The arm with the largest ⟨θ, a⟩ + √(aᵀ·spread·a)."""
     best, largest = 0, -math.inf
@@ -139,7 +139,7 @@ def _most_optimistic(features: np.ndarray, theta: np.ndarray, spread: np.ndarray
     return best
 
 
-@njit(cache=True)
+@compiled()
 def _add(
     a: np.ndarray, reward: float, sums: np.ndarray, inverse: np.ndarray, work: np.ndarray
 ) -> float:
@@ -157,7 +157,7 @@ def _add(
     return factor
 
 
-@njit(cache=True)
+@compiled()
 def _play_until_grown(
     contexts: np.ndarray,
     rewards: np.ndarray,

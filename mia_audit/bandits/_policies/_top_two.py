@@ -5,11 +5,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import special
 
 from mia_audit._core import _checks
 from mia_audit._core._claims import DP
+from mia_audit._core._compiled import compiled
 from mia_audit.bandits._policies._base import CompiledForm, FixedArms, Rng, built_in, generator
 
 # Rows of the state, which has one column per arm.
@@ -44,13 +44,13 @@ def _thresholds(n_arms: int, delta: float, epsilon: float, episodic: bool) -> np
     return np.stack([sampling, noise + noise[:, None]])
 
 
-@njit(cache=True)
+@compiled()
 def _evidence(state: np.ndarray, a: int, b: int, weights: int) -> float:
     lead = max(state[_MEAN, a] - state[_MEAN, b], 0.0)
     return 2 * lead * lead / (1 / state[weights, a] + 1 / state[weights, b])  # type: ignore[no-any-return]
 
 
-@njit(cache=True)
+@compiled()
 def _observe(
     state: np.ndarray,
     status: np.ndarray,
@@ -120,7 +120,7 @@ def _observe(
             status[_NEXT] = status[_HELD_BACK]
 
 
-@njit(cache=True)
+@compiled()
 def _play_steps(
     state: np.ndarray,
     status: np.ndarray,
