@@ -2,6 +2,7 @@
 for 1,000 fair-coin rounds / 500 scores per class / 1,000 members against 100 / 100 against 1,000.
 Tightness is the mean bound over 200 repeats of 10,000 scores per side, beside the default bound of
 jax-privacy 2.0.0 on the same scores. Memory is each process's peak, imports and scores included.
+The Gaussian rows for μ and ρ are means over 200 repeats of 20,000 fair-coin rounds.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import numpy as np
 import mia_audit as mia
 from benchmarks._measure import Figure, in_fresh_process
 from benchmarks._peers import run_beside
-from specimens.score_laws import HARD_CASES, TIGHTNESS, laplace, scores_of, too_often
+from specimens.score_laws import GAUSSIAN, HARD_CASES, TIGHTNESS, laplace, scores_of, too_often
 
 TITLE = "Lower bounds"
 REPEATS = 2000
@@ -41,6 +42,20 @@ def _large(folder: Path) -> tuple[float, float]:
     return scores.epsilon_lower(), time.perf_counter() - start
 
 
+def _gaussian_claims() -> Iterator[Figure]:
+    rng = np.random.default_rng(0)
+    runs = (scores_of(GAUSSIAN, 20_000, rng) for _ in range(200))
+    shares = np.array([(scores.mu_lower(), scores.rho_lower() / 0.5) for scores in runs]).T
+    for name, share, target, too_low in zip("μρ", shares, (0.96, 0.88), (1.05, 1.25), strict=True):
+        yield Figure(
+            f"Gaussian, μ = 1: share of the true {name} shown",
+            f"{share.mean():.3f}; refutes {name}/{too_low} in {np.mean(share > 1 / too_low):.1%}, "
+            f"and {name} in {np.mean(share > 1):.1%}",
+            f"≥ {target}",
+            share.mean() >= target and not too_often(np.sum(share > 1), len(share)),
+        )
+
+
 def run() -> Iterator[Figure]:
     rng = np.random.default_rng(0)
     warnings.simplefilter("ignore", mia.errors.AuditWarning)
@@ -54,6 +69,7 @@ def run() -> Iterator[Figure]:
         ]
         shares = " / ".join(f"{count / REPEATS:.1%}" for count in counts)
         yield Figure(f"Validity: {name}", shares, "5%", not too_often(max(counts), REPEATS))
+    yield from _gaussian_claims()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         for name, (law, target) in TIGHTNESS.items():

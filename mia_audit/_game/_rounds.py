@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import math
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -164,7 +165,8 @@ class Rounds:
                 stack = _as_stack(outputs, size, self.mechanism)
                 if isinstance(stack, list | tuple):
                     taken = [self.adversary.take(output) for output in stack]
-                    cells = max(self.adversary.cells(taken[0]), getattr(stack[0], "size", 1))
+                    width = math.prod(getattr(stack[0], "shape", ()))
+                    cells = max(self.adversary.cells(taken[0]), width)
                     yield self.adversary.finish(taken)
                 else:
                     arrays = stack.values() if isinstance(stack, dict) else [stack]

@@ -43,7 +43,7 @@ class LocalPool:
         # All that a worker takes from the caller when it starts. On Linux it also ends with the
         # thread that started it.
         inherited = dict(os.environ), os.getcwd(), list(sys.path), threading.current_thread()
-        self._key = size, inherited, snapshot.sources
+        self._key = size, inherited, object() if snapshot.sources is None else snapshot.sources
         self.executor = _reused(self._key) or ProcessPoolExecutor(
             size,
             timeout=_IDLE_SECONDS,

@@ -91,17 +91,21 @@ class _Binding(NamedTuple):
     value: Any
 
 
+def _rebound(values: list[Any], own: set[str]) -> set[str]:
+    """The globals of the user's modules that the code assigns as it runs."""
+    functions = (v for v in values if is_a(v, types.FunctionType) and home(v) in own)
+    return {n for f in functions for n in names_in(f.__code__).rebound if n in f.__globals__}
+
+
 def _module_bindings(values: list[Any], own: set[str]) -> Iterator[_Binding]:
-    reached = set(map(id, values))
-    functions = [value for value in values if is_a(value, types.FunctionType)]
-    rebound = {name for function in functions for name in names_in(function.__code__).rebound}
+    reached, rebound = set(map(id, values)), _rebound(values, own)
     for module_name, module in _modules(values).items():
         owner = _OnWorker(importlib.import_module, module_name)
         for name, value in list(attributes(module).items()):
             if module_name in own:
                 wanted = (type(value) in ATOMS or id(value) in reached) and name[:2] != "__"
-                # A flag that the code sets itself records some set-up, which a worker must redo.
-                wanted &= not (type(value) is bool and name in rebound)
+                # Such a flag or placeholder records some set-up, which each worker does itself.
+                wanted &= not (name in rebound and (value is None or type(value) is bool))
             elif is_users(module_name) or is_ours(module_name):
                 break
             else:  # A library's internals are its own, but its settings are the caller's.
@@ -147,10 +151,14 @@ def _sendable(binding: _Binding, depth: int = 0) -> Iterator[_Binding]:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The modules behind some code. `sources` changes when one of them is edited or reloaded."""
+    """The modules behind some code.
+
+    `sources` changes when one of them is edited or reloaded. It is None if the code assigns to
+    their globals, since a worker that has run it then holds state that no snapshot undoes.
+    """
 
     content: bytes
-    sources: frozenset[tuple[Any, ...]]
+    sources: frozenset[tuple[Any, ...]] | None
 
     @classmethod
     def of(cls, code: Any) -> "Snapshot":
@@ -164,7 +172,8 @@ class Snapshot:
         with _unimportable_by_value(values):
             sendable = [part for binding in bindings for part in _sendable(binding)]
             content = cloudpickle.dumps(sendable)
-        return cls(content, frozenset(_source(modules[name]) for name in own))
+        sources = frozenset(_source(modules[name]) for name in own)
+        return cls(content, None if _rebound(values, own) else sources)
 
 
 def _source(module: types.ModuleType) -> tuple[Any, ...]:

@@ -339,3 +339,16 @@ def test_return_and_rank_match_their_definitions(row):
 def test_bad_input(options, words):
     with pytest.raises(InputError, match=words):
         audit(lambda rng: Commit(1, rng), **{"claim": DP(1), "horizon": 12, **options})
+
+
+def test_the_shortcut_for_built_in_policies_is_named():
+    class Stepped(bandits.AdaPUCB):
+        pass
+
+    def says_so(make_policy):
+        result = audit(make_policy, DP(1), horizon=8, rounds=100)
+        return any("does not call update()" in line for line in result.assumptions)
+
+    assert says_so(lambda rng: bandits.AdaPUCB(2, 1.0, rng=rng))
+    assert says_so(lambda rng: bandits.UCB(2))
+    assert not says_so(lambda rng: Stepped(2, 1.0, rng=rng))

@@ -3,7 +3,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 import mia_audit as mia
 from mia_audit.errors import InputError, MechanismError
@@ -19,7 +18,7 @@ PAIR = mia.Pair([0.0], [1.0])
         lambda data, *, rng: data[0] + 0 * rng.random(),
         mia.batched(lambda data, rng, size: np.full(size, data[0])),
         mia.batched(lambda data, *, size, rng: [data[0]] * size),
-        mia.batched(lambda data, generator, n: torch.full((n,), data[0])),
+        mia.batched(lambda data, generator, n: pytest.importorskip("torch").full((n,), data[0])),
     ],
 )
 @pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def _bump_frame(frame):
     [
         (lambda x: [x], _bump),
         (lambda x: np.array([x]), _bump),
-        (lambda x: torch.tensor([x]), _bump),
+        (lambda x: pytest.importorskip("torch").tensor([x]), _bump),
         (lambda x: [[x]], lambda data: _bump(data[0])),
         (lambda x: [{0: x}], lambda data: _bump(data[0])),
         (lambda x: (np.array([x]), np.zeros(1)), lambda data: _bump(data[0])),
@@ -139,3 +138,19 @@ def test_a_progress_bar_goes_to_standard_error_only_when_wanted(capsys):
     out, err = capsys.readouterr()
     assert not out
     assert "100%" in err
+
+
+@pytest.mark.parametrize("pack", [lambda t: t, list, lambda t: {"value": t}])
+def test_batches_of_bfloat16_are_read(pack):
+    torch = pytest.importorskip("torch")
+    count = mia.batched(lambda x, rng, size: pack((x + torch.randn(size) / 4).bfloat16()))
+    assert mia.audit(count, mia.Pair(0, 1), mia.DP(1), rounds=600, seed=0).violated
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_annotations_may_name_what_only_a_type_checker_imports(n_jobs):
+    def count(x: Records, rng: Generator) -> Count:  # noqa: F821
+        return x + rng.laplace(scale=0.2)
+
+    assert mia.audit(count, mia.Pair(0, 1), mia.DP(1), rounds=300, seed=0, n_jobs=n_jobs).violated

@@ -1,5 +1,6 @@
 """Real MPyC processes. They take no seed, so tolerances are at least six standard errors."""
 
+import io
 import subprocess
 import sys
 import textwrap
@@ -131,3 +132,10 @@ def test_bad_input_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpyc", None)
     with pytest.raises(MissingExtraError, match=r"mia-audit\[mpc\]"):
         run_aggregators(NOISELESS, [0])
+
+
+def test_the_command_prints_under_a_narrow_encoding(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", narrow := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["--users", "10", "--categories", "是", "否"]) == 0
+    narrow.seek(0)
+    assert "\\u662f" in narrow.read()

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,6 +76,7 @@ def test_curves_and_scores_come_back_whole(tmp_path):
 
 
 def test_tensors_become_arrays_and_other_objects_warn(tmp_path):
+    torch = pytest.importorskip("torch")
     pair = reloaded(audited(mia.Pair(torch.zeros(2), torch.arange(2.0))), tmp_path).witness.pair
     assert pair.with_target.tolist() == [0, 1]
     with pytest.warns(AuditWarning, match="repr"):

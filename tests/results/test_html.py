@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 
+import matplotlib
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 import mia_audit as mia
 from mia_audit._results._figure import png
@@ -111,3 +113,18 @@ def test_a_browser_shows_the_verdict_and_plot_and_fetches_nothing(result, tmp_pa
     assert seen["verdict"].startswith("Violated")
     assert [width > 500 for width in seen["widths"]] == [True]
     assert (seen["active"], seen["fetched"], set(seen["addresses"])) == (0, 0, {"data:"})
+
+
+def test_a_report_needs_no_tex(result):
+    with matplotlib.rc_context({"text.usetex": True}):
+        assert "<img" in result.to_html()
+
+
+def test_a_plot_can_be_shown(result, monkeypatch):
+    shown = []
+    monkeypatch.setattr(pyplot, "show", lambda: shown.append(pyplot.gcf()))
+    figure = result.plot()
+    figure.show()
+    figure.show()
+    assert shown == [figure, figure]
+    pyplot.close(figure)

@@ -55,10 +55,10 @@ def test_resuming_in_the_same_process_despite_a_call_counter(tmp_path, stop_at, 
     assert mechanism.calls <= expected.rounds + 640 / 5
 
 
-def test_a_finished_run_replays_nothing_and_supplies_its_seed(tmp_path):
+def test_a_finished_run_replays_a_sample_and_supplies_its_seed(tmp_path):
     first, again = run(tmp_path, Counted(), seed=None), Counted()
     assert run(tmp_path, again, seed=None) == first
-    assert again.calls == 0
+    assert 0 < again.calls <= 640 / 7
 
 
 @pytest.mark.parametrize(
@@ -118,10 +118,10 @@ def test_games_are_compared_by_content(tmp_path, make):
 def test_a_damaged_block_is_played_again(tmp_path, damage):
     expected, mechanism = run(tmp_path, Counted()), Counted()
     first, second, *_ = sorted(tmp_path.glob("*.block"))
-    first.write_bytes(damage(first.read_bytes(), second.read_bytes()))
+    first.write_bytes(damage(whole := first.read_bytes(), second.read_bytes()))
     with pytest.warns(AuditWarning, match="damaged"):
         assert run(tmp_path, mechanism) == expected
-    assert mechanism.calls == 10
+    assert first.read_bytes() == whole
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

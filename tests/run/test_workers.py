@@ -11,7 +11,6 @@ import time
 import joblib
 import numpy as np
 import pytest
-import torch
 from distributed import Client, LocalCluster
 from scipy import stats
 from threadpoolctl import threadpool_info
@@ -108,6 +107,7 @@ def test_the_command_line_uses_the_scheduler(cluster, tmp_path):
 
 def _holders():
     """Mechanisms that draw from anything but `rng`. All are made here, so they pickle by value."""
+    torch = pytest.importorskip("torch")
     generator, legacy, plain = np.random.default_rng(1), np.random.RandomState(1), random.Random(1)
     torch_generator, frozen, bound = torch.Generator(), stats.laplace(), np.random.laplace
 
@@ -147,7 +147,7 @@ def test_global_and_captured_generators_get_their_own_streams():
 
 
 def test_the_callers_generators_are_restored_even_after_an_error():
-    held = np.random.default_rng(0)
+    torch, held = pytest.importorskip("torch"), np.random.default_rng(0)
 
     def draws():
         return np.random.random(), random.random(), torch.rand(()).item(), held.random()

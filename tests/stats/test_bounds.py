@@ -31,16 +31,6 @@ def test_unbalanced_classes_come_near_the_truth(design):
     assert np.mean([scores_of(laplace(1), design, rng).epsilon_lower() for _ in range(20)]) > 0.87
 
 
-def test_gdp_and_zcdp_bounds_from_both_sides():
-    rng = np.random.default_rng(0)
-    runs = [scores_of(GAUSSIAN, 8000, rng) for _ in range(150)]
-    mu, rho = np.array([(run.mu_lower(), run.rho_lower()) for run in runs]).T
-    assert not too_often((mu > 1).sum(), 150)
-    assert not too_often((rho > 0.5).sum(), 150)
-    assert mu.mean() > 0.88
-    assert rho.mean() > 0.24  # One threshold can show about 0.31 of the true 0.5.
-
-
 def _stopped(law, claim, rng):
     test = sequential_test(claim, 0.05, 2000, either_way=True)
     while test.rounds < 2000 and not test.refuted():

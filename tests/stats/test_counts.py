@@ -6,7 +6,7 @@ import pytest
 import mia_audit as mia
 from mia_audit import stats, theory
 from mia_audit.errors import InputError
-from specimens.score_laws import least_favourable, too_often
+from specimens.score_laws import least_favourable, response, too_often
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_impossible_counts_are_refused():
 
 @pytest.mark.parametrize(
     ("claim", "truth", "noise"),
-    [(mia.DP(1), 1.5, "laplace"), (mia.GDP(1), 1.5, "normal"), (mia.ZCDP(0.3), 1.125, "normal")],
+    [(mia.DP(1), 1.5, "laplace"), (mia.GDP(1), 1.5, "normal"), (mia.ZCDP(0.7), 1.125, "normal")],
 )
 def test_planned_rounds_suffice_and_are_not_wasteful(claim, truth, noise):
     mechanism = mia.batched(lambda x, rng, size: 1.5 * x + getattr(rng, noise)(size=size))
@@ -114,3 +114,36 @@ def test_planned_rounds_suffice_and_are_not_wasteful(claim, truth, noise):
 def test_the_planner_needs_an_excess():
     with pytest.raises(InputError, match="truth must be a finite number above 1"):
         stats.rounds_to_refute(mia.DP(1), 0.9)
+
+
+@pytest.mark.parametrize("members_first", [True, False])
+def test_one_run_ties_favour_no_order_of_the_rows(members_first):
+    rng, accused = np.random.default_rng(0), 0
+    for _ in range(300):
+        member = np.sort(rng.random(48) < 0.5)[:: -1 if members_first else 1]
+        accused += stats.OneRun(np.arange(48) == rng.integers(48), member).epsilon_lower() > 0
+    assert accused == 0
+
+
+def test_one_run_tied_scores_from_both_sides():
+    rng, bounds = np.random.default_rng(0), []
+    for _ in range(200):
+        bits = np.sort(rng.random(1000) < 0.5)
+        bounds.append(stats.OneRun(response(1).draw(bits, rng), bits).epsilon_lower())
+    assert not too_often(sum(bound > 1 for bound in bounds), 200)
+    assert np.mean(bounds) > 0.75
+
+
+def test_a_composed_release_needs_the_rounds_planned_for_it():
+    counts = mia.batched(lambda x, rng, size: x + rng.laplace(scale=6 / 2, size=(size, 6)))
+    arguments = counts, mia.Pair(0, 1), mia.DP(1.6)
+    best_score = mia.batched(lambda outputs: outputs.clip(0, 1).sum(axis=1))
+
+    def refuted(rounds):
+        runs = (mia.audit(*arguments, score=best_score, rounds=rounds, seed=s) for s in range(10))
+        return sum(result.violated for result in runs)
+
+    planned = stats.rounds_to_refute(mia.DP(1.6), 2, releases=6)
+    assert refuted(planned) >= 7
+    assert refuted(planned // 5) <= 5
+    assert planned > 10 * stats.rounds_to_refute(mia.DP(1.6), 2)

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from sklearn import metrics
 
 from mia_audit import Scores, theory
 from mia_audit.errors import AuditWarning, InputError
+from mia_audit.stats import OneRun
 from specimens.score_laws import GAUSSIAN, laplace, scores_of, too_often
 
 side = st.lists(st.integers(-3, 3), min_size=1, max_size=40)
@@ -22,7 +24,7 @@ def test_estimates_match_scikit_learn_with_ties(inside, outside, alpha):
     np.testing.assert_allclose([roc.fpr, roc.tpr], [fpr, tpr])
     assert ((roc.low <= roc.tpr) & (roc.tpr <= roc.high)).all()
     assert scores.auc() == pytest.approx(metrics.roc_auc_score(member, values))
-    assert scores.power(alpha) == pytest.approx(tpr[fpr <= alpha * (1 + 1e-12)].max())
+    assert scores.power(alpha) == pytest.approx(np.interp(alpha * (1 + 1e-12), fpr, tpr))
 
 
 @pytest.mark.parametrize(
@@ -108,3 +110,22 @@ def test_bad_scores_are_refused(values, member, message):
 def test_parameters_out_of_range_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         Scores([0, 1], [0, 1]).epsilon_lower(**options)
+
+
+def test_saturated_scores_have_the_power_that_coins_would_give():
+    member = np.arange(2000) < 1000
+    scores = Scores(np.r_[np.arange(1000) < 900, np.arange(1000) < 200], member)
+    power = scores.power(0.05)
+    assert power == pytest.approx(0.9 * 0.05 / 0.2)
+    assert 0.1 < power.low < power < power.high < 0.35
+
+
+@pytest.mark.parametrize("kind", [Scores, OneRun])
+def test_series_in_different_orders_are_refused(kind):
+    table = pd.DataFrame({"score": np.arange(100.0), "member": np.arange(100) >= 50})
+    shuffled = table.sample(frac=1, random_state=0)
+    with pytest.raises(InputError, match="same index in different orders"):
+        kind(shuffled["score"], table["member"])
+    for member in (shuffled["member"], table["member"].loc[shuffled.index].to_numpy()):
+        found = kind(shuffled["score"], member)
+        assert found.scores[found.member].min() == 50
