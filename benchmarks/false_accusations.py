@@ -1,6 +1,6 @@
 """Each mechanism is correct and sits exactly at its claim. It is audited at 95% confidence with 200
-seeds, for 400 rounds (3,000 for the rare None), with a learned attack unless a score is named. A
-share counts as over its target when it is so at p < 0.001.
+seeds of its own, for 400 rounds (3,000 for the rare None), with a learned attack unless a score
+is named. A share counts as over its target when it is so at p < 0.001.
 """
 
 from __future__ import annotations
@@ -25,8 +25,8 @@ def _ending(case: Case, seed: int) -> str:
 
 
 def run() -> Iterator[Figure]:
-    for name, case in CASES.items():
-        endings = Counter(_ending(case, seed) for seed in range(SEEDS))
+    for number, (name, case) in enumerate(CASES.items()):
+        endings = Counter(_ending(case, number * SEEDS + seed) for seed in range(SEEDS))
         accused, stopped = endings["violated"], endings["stopped"]
         yield Figure(
             f"{name}: accused / stopped as dependent",

@@ -105,6 +105,7 @@ class Checkpoint:
                     f"than this release reads ({VERSION}). Upgrade mia_audit to resume it."
                 )
             int(stored["seed"]), dict(stored["plan"]), str(stored["state"])
+            stored["revision"] = int(stored.get("revision", 1))
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise CheckpointError(
                 f"{path} is damaged or is not a checkpoint's manifest ({error!r}). Restore it, "
@@ -129,7 +130,7 @@ class Checkpoint:
                 "new folder."
             )
         self._run = hashlib.sha256(json.dumps(now, sort_keys=True).encode()).hexdigest()
-        self.revision = stored.get("revision", 1)
+        self.revision = stored["revision"]
         return bool(stored["state"] == state)
 
     def _place(self, block: Block, tag: str) -> tuple[str, dict[str, Any]]:

@@ -40,16 +40,22 @@ def _modules(values: list[Any]) -> dict[str, types.ModuleType]:
     return {n: sys.modules[n] for n in names if n in sys.modules and n != "__main__"}
 
 
-def _is_importable(name: str) -> bool:
-    return PathFinder.find_spec(name.partition(".")[0]) is not None
+def _unimportable(values: list[Any]) -> dict[str, types.ModuleType]:
+    """The user's modules that define some of `values`, and that a worker could not import."""
+    homes = _modules([value for value in values if not is_a(value, types.ModuleType)])
+    return {
+        name: module
+        for name, module in homes.items()
+        if is_users(name) and PathFinder.find_spec(name.partition(".")[0]) is None
+    }
 
 
 @contextlib.contextmanager
 def _unimportable_by_value(values: list[Any]) -> Iterator[None]:
     registered = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as undo:
-        for name, module in _modules([v for v in values if not is_a(v, types.ModuleType)]).items():
-            if is_users(name) and name not in registered and not _is_importable(name):
+        for name, module in _unimportable(values).items():
+            if name not in registered:
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
@@ -99,19 +105,24 @@ def _rebound(values: list[Any], own: set[str]) -> set[str]:
 
 def _module_bindings(values: list[Any], own: set[str]) -> Iterator[_Binding]:
     reached, rebound = set(map(id, values)), _rebound(values, own)
-    for module_name, module in _modules(values).items():
+    for module_name in sorted(own):
         owner = _OnWorker(importlib.import_module, module_name)
-        for name, value in list(attributes(module).items()):
-            if module_name in own:
-                wanted = (type(value) in ATOMS or id(value) in reached) and name[:2] != "__"
-                # Such a flag or placeholder records some set-up, which each worker does itself.
-                wanted &= not (name in rebound and (value is None or type(value) is bool))
-            elif is_users(module_name) or is_ours(module_name):
-                break
-            else:  # A library's internals are its own, but its settings are the caller's.
-                wanted = type(value) in (bool, int, float) and name.isupper() and name[0] != "_"
-            if wanted:
+        for name, value in list(attributes(sys.modules[module_name]).items()):
+            # Such a flag or placeholder records some set-up, which each worker does itself.
+            deferred = name in rebound and (value is None or type(value) is bool)
+            if (type(value) in ATOMS or id(value) in reached) and name[:2] != "__" and not deferred:
                 yield _Binding(owner, name, value)
+
+
+def _library_constants(values: list[Any]) -> Iterator[_Binding]:
+    """A library's internals are its own, but its upper-case numbers may have been set."""
+    for module_name, module in _modules(values).items():
+        standard = module_name.partition(".")[0] in sys.stdlib_module_names
+        if not (standard or is_users(module_name) or is_ours(module_name)):
+            owner = _OnWorker(importlib.import_module, module_name)
+            for name, value in list(attributes(module).items()):
+                if type(value) in (bool, int, float) and name.isupper() and name[0] != "_":
+                    yield _Binding(owner, name, value)
 
 
 def _definition_bindings(definition: Any) -> Iterator[_Binding]:
@@ -129,12 +140,15 @@ def _definition_bindings(definition: Any) -> Iterator[_Binding]:
             yield _Binding(owner, "cell_contents", cell.cell_contents)
 
 
-def _is_sent_by_name(definition: Any) -> bool:
-    found: Any = sys.modules[definition.__module__]
-    for name in definition.__qualname__.split("."):
+def _is_sent_by_name(value: Any) -> bool:
+    """Lambdas, closures and replaced definitions are instead sent whole, with their globals."""
+    if not is_a(value, types.FunctionType | type):
+        return is_a(value, types.ModuleType)
+    found: Any = sys.modules.get(home(value) or "")
+    for name in value.__qualname__.split("."):
         found = (class_attributes if is_a(found, type) else attributes)(found).get(name)
-        found = found.__func__ if is_a(found, staticmethod) else found
-    return found is definition
+        found = found.__func__ if is_a(found, staticmethod | classmethod) else found
+    return found is value or is_a(found, _CACHED_FUNCTION)
 
 
 def _sendable(binding: _Binding, depth: int = 0) -> Iterator[_Binding]:
@@ -161,14 +175,17 @@ class Snapshot:
     sources: frozenset[tuple[Any, ...]] | None
 
     @classmethod
-    def of(cls, code: Any) -> "Snapshot":
+    def of(cls, code: Any, *, same_machine: bool = True) -> "Snapshot":
+        """On another machine a library's constants may rightly differ, so they are left."""
         values = reachable(code)
-        modules = _modules(values)
-        own = {name for name in modules if is_users(name) and _is_importable(name)}
+        named = [value for value in values if is_users(home(value)) and _is_sent_by_name(value)]
+        modules = _modules(named)
+        own = modules.keys() - _unimportable(values).keys()
         bindings = list(_module_bindings(values, own))
-        for value in values:
-            if is_a(value, types.FunctionType | type) and home(value) in own:
-                bindings += _definition_bindings(value) if _is_sent_by_name(value) else ()
+        bindings += _library_constants(values) if same_machine else ()
+        for value in named:
+            if home(value) in own and not is_a(value, types.ModuleType):
+                bindings += _definition_bindings(value)
         with _unimportable_by_value(values):
             sendable = [part for binding in bindings for part in _sendable(binding)]
             content = cloudpickle.dumps(sendable)

@@ -78,7 +78,8 @@ class Workers:
 
         tasks = {phase.number: phase.task for phase, _ in work}
         frozen = {number: freeze(task) for number, task in tasks.items()}
-        snapshot = Snapshot.of([user_code(task) for task in tasks.values()])
+        code = [user_code(task) for task in tasks.values()]
+        snapshot = Snapshot.of(code, same_machine=self._dask is None)
         pool = self._pool = self._pool or (
             LocalPool(self._count, self._timeout, snapshot)
             if self._dask is None

@@ -352,3 +352,9 @@ def test_the_shortcut_for_built_in_policies_is_named():
     assert says_so(lambda rng: bandits.AdaPUCB(2, 1.0, rng=rng))
     assert says_so(lambda rng: bandits.UCB(2))
     assert not says_so(lambda rng: Stepped(2, 1.0, rng=rng))
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.0, "not refuted"), (0.5, "violated")])
+def test_opposite_arms_show_a_linear_policys_missing_noise(factor, verdict):
+    make_policy = scaled(PRIVATE["AdaCOFUL"][0], factor)
+    assert audit(make_policy, features=[[1.0], [-1.0]], horizon=16, rounds=2000).verdict == verdict

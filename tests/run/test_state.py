@@ -109,6 +109,13 @@ def test_each_worker_does_the_set_up_that_the_code_defers(code):
     assert scores(code.lazy, 1) == there == scores(code.lazy, 2)
 
 
+def test_a_lambda_needs_no_import_of_its_module(code):
+    mechanism = eval("lambda x: x + SCALE", vars(code))
+    with open(code.__file__, "w") as file:
+        file.write("raise ImportError('not on this machine')")
+    assert set(scores(mechanism, 2).scores) == {1.0, 2.0}
+
+
 def test_an_edit_counts_once_it_is_reloaded(code):
     before = scores(code.release, 1)
     with open(code.__file__, "w") as file:
