@@ -4,7 +4,10 @@ Both are used as executors, not through `joblib.Parallel`, which cannot kill a c
 ever on a block that Dask has given up, and plays in the caller when there is one worker.
 """
 
+import contextlib
+import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -79,8 +82,17 @@ class LocalPool:
         if reusable:
             _idle.append((self._key, self.executor))
         else:
+            self._suspend()
             self.executor.shutdown(kill_workers=True)
         self._folder.cleanup()
+
+    def _suspend(self) -> None:
+        """A worker's own children are killed before it is, and it must not start others then."""
+        timed = {path.name for path in self._reports.iterdir()}
+        for process in multiprocessing.active_children():
+            if os.name == "posix" and process.pid and str(process.pid) in timed:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGSTOP)
 
 
 def _reused(key: Any) -> ProcessPoolExecutor | None:

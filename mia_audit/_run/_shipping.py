@@ -51,14 +51,28 @@ def _unimportable(values: list[Any]) -> dict[str, types.ModuleType]:
 
 
 @contextlib.contextmanager
-def _unimportable_by_value(values: list[Any]) -> Iterator[None]:
+def _picklable(values: list[Any]) -> Iterator[None]:
+    """Have cloudpickle send whole what a worker cannot import, and skip what it cannot read."""
     registered = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as undo:
         for name, module in _unimportable(values).items():
             if name not in registered:
                 cloudpickle.register_pickle_by_value(module)
                 undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        for function in filter(_has_undefined_annotation, values):
+            undo.callback(setattr, function, "__annotate__", function.__annotate__)
+            function.__annotations__ = {}
         yield
+
+
+def _has_undefined_annotation(value: Any) -> bool:
+    """From Python 3.14 they are evaluated late, and may name what only a type checker imports."""
+    try:
+        if is_a(value, types.FunctionType):
+            value.__annotations__  # noqa: B018
+    except NameError:
+        return True
+    return False
 
 
 def _pickled(value: Any) -> bytes | None:
@@ -70,7 +84,7 @@ def _pickled(value: Any) -> bytes | None:
 
 def freeze(task: Any) -> bytes:
     try:
-        with _unimportable_by_value(reachable(user_code(task))):
+        with _picklable(reachable(user_code(task))):
             return bytes(cloudpickle.dumps(task))
     except Exception as error:
         raise InputError(
@@ -180,13 +194,13 @@ class Snapshot:
         values = reachable(code)
         named = [value for value in values if is_users(home(value)) and _is_sent_by_name(value)]
         modules = _modules(named)
-        own = modules.keys() - _unimportable(values).keys()
+        own = modules.keys() - _unimportable(values) - cloudpickle.list_registry_pickle_by_value()
         bindings = list(_module_bindings(values, own))
         bindings += _library_constants(values) if same_machine else ()
         for value in named:
             if home(value) in own and not is_a(value, types.ModuleType):
                 bindings += _definition_bindings(value)
-        with _unimportable_by_value(values):
+        with _picklable(values):
             sendable = [part for binding in bindings for part in _sendable(binding)]
             content = cloudpickle.dumps(sendable)
         sources = frozenset(_source(modules[name]) for name in own)
