@@ -110,9 +110,16 @@ class Maker:
     """A checked factory.
 
     `leading` are its arguments before the generator, and `features` says that the arms have some.
+    `on_sample` is shown one policy. Checkpoints fingerprint a maker, so it keeps no more traits.
     """
 
-    def __init__(self, factory: Factory, *leading: Any, features: bool = False) -> None:
+    def __init__(
+        self,
+        factory: Factory,
+        *leading: Any,
+        features: bool = False,
+        on_sample: Callable[[Any], None] | None = None,
+    ) -> None:
         self.factory, self._leading = factory, leading
         self._passing = _rng_passing(factory, leading)
         with blaming("make_policy"):
@@ -124,6 +131,8 @@ class Maker:
                 )
             if first is second:
                 raise InputError(_SAME_OBJECT)
+            if on_sample is not None:
+                on_sample(first)
             n_arms, claim, delta = (getattr(first, n, None) for n in ("n_arms", "claim", "delta"))
             self.traits = Traits(
                 type(first).__name__,

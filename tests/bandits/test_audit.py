@@ -273,8 +273,9 @@ def test_resuming_and_workers_change_nothing(tmp_path):
     spread = bandits.audit_policy(make, seed=first.seed, n_jobs=2, **options)
     first.save(tmp_path / "result.mia")
     for again in (resumed, spread, mia.load(tmp_path / "result.mia")):
-        assert str(again) == str(first)
+        assert again == first
         assert again.scores.scores.tolist() == first.scores.scores.tolist()
+    assert resumed.reused_rounds == 500
     assert "Table DP was tested" in first.to_html()
     with pytest.raises(CheckpointError, match="privacy"):
         bandits.audit_policy(make, checkpoint=tmp_path, privacy="view", **options)

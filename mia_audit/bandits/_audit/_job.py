@@ -24,7 +24,6 @@ from mia_audit.bandits._driver import (
     Factory,
     Maker,
     Traits,
-    blaming,
     has_block_form,
     has_compiled_form,
 )
@@ -111,7 +110,8 @@ def audit_policy(
     """
     # Made absolute before any of the user's code can change directory.
     checkpoint = None if checkpoint is None else Path(checkpoint).absolute()
-    maker = Maker(make_policy, features=features is not None)
+    samples: list[Any] = []
+    maker = Maker(make_policy, features=features is not None, on_sample=samples.append)
     traits = maker.traits
     if claim is None and traits.claim is None:
         raise InputError(f"{traits.name} states no claim, so pass one, such as mia_audit.DP(1.0).")
@@ -190,7 +190,7 @@ def audit_policy(
         notes=notes,
         rounds=spent + played.choice.spent + len(played.found.scores),
         reused_rounds=spent * runner.reused_rounds + played.reused_rounds,
-        assumptions=(*_assumptions(traits, tables, plans), *_shortcuts(maker)),
+        assumptions=(*_assumptions(traits, tables, plans), *_shortcuts(samples[0])),
         options=options | {"stop_early": bool(stop_early)},
     )
 
@@ -290,12 +290,10 @@ def _assumptions(traits: Traits, tables: Tables, plans: list[Plan]) -> Iterator[
     yield "Timing, memory use and other side channels were not tested."
 
 
-def _shortcuts(maker: Maker) -> Iterator[str]:
-    with blaming("make_policy"):
-        policy = maker(np.random.default_rng(0))
+def _shortcuts(policy: Any) -> Iterator[str]:
     if has_block_form(policy) or has_compiled_form(policy):
         form = "one sum of rewards per episode" if has_block_form(policy) else "a compiled loop"
         yield (
-            f"{maker.traits.name} is built in, so wherever it could it was played by a shortcut "
+            f"{type(policy).__name__} is built in, so where possible it was played by a shortcut "
             f"({form}) that does not call update(). Audit a subclass to test that method too."
         )
