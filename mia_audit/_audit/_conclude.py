@@ -39,6 +39,7 @@ class Played:
     choice: Choice
     found: Measurement
     seed: int
+    reused_rounds: int = 0
 
 
 def conclude(
@@ -51,6 +52,7 @@ def conclude(
     notes = [*(note for note, _ in own), *notes]
     defaults: dict[str, Any] = {
         "rounds": choice.spent + len(found.scores),
+        "reused_rounds": played.reused_rounds,
         "assumptions": tuple(_assumptions(setup, choice)),
         "options": setup.options,
     }

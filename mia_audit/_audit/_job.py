@@ -32,6 +32,7 @@ def audit(
     n_jobs: int | None = None,
     checkpoint: Folder = None,
     progress: bool | None = None,
+    timeout: float | None = None,
 ) -> AuditResult:
     """Try to refute a privacy claim by playing the membership game against the real code.
 
@@ -63,6 +64,9 @@ def audit(
         A folder for finished blocks. The same call resumes from it.
     progress : bool, optional
         By default a bar appears on long work in a terminal.
+    timeout : float, optional
+        Seconds for one call. A slower one ends the audit with an error. The mechanism then runs
+        in another process, as with `n_jobs`.
 
     Examples
     --------
@@ -91,9 +95,8 @@ def audit(
         _checks.one_of("errors", errors, ("raise", "outcome")),
         bool(stop_early),
     )
-    return conclude(
-        play_audit(setup, seed=seed, n_jobs=n_jobs, checkpoint=checkpoint, progress=progress)
-    )
+    running = {"n_jobs": n_jobs, "checkpoint": checkpoint, "progress": progress, "timeout": timeout}
+    return conclude(play_audit(setup, seed=seed, **running))
 
 
 def play_audit(setup: Setup, **run_options: Any) -> Played:
@@ -105,4 +108,5 @@ def play_audit(setup: Setup, **run_options: Any) -> Played:
         **run_options,
     ) as runner:
         choice = choose(setup, runner)
-        return Played(setup, choice, measure(setup, choice, runner), runner.seed)
+        found = measure(setup, choice, runner)
+        return Played(setup, choice, found, runner.seed, runner.reused_rounds)

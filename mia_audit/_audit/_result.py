@@ -32,6 +32,8 @@ class AuditResult(Result):
         The neighbouring relation that was tested.
     rounds : int
         Calls of the mechanism, search and learning included.
+    reused_rounds : int
+        How many of them came from a checkpoint. Results are equal whatever this is.
     witness : Witness
     scores : Scores or stats.OneRun
         The final rounds, which the bound comes from.
@@ -54,6 +56,7 @@ class AuditResult(Result):
     scores: Scores | OneRun
     mechanism: str
     seed: int | None
+    reused_rounds: int = field(default=0, compare=False, metadata={"stored": True})
     assumptions: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
@@ -89,6 +92,8 @@ class AuditResult(Result):
         if not self.violated or self.lower_bound > self.claim.value:
             facts["Witness" if self.violated else "Best event"] = str(self.witness)
         most = f"{self.claim.parameter} = {self.ceiling:.3g}"
+        if self.reused_rounds:
+            rounds += f" ({self.reused_rounds:,} from a checkpoint)"
         facts["Rounds"] = f"{rounds}, which could show at most {most}"
         if self.seed is not None:
             facts["Seed"] = str(self.seed)

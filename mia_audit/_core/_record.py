@@ -26,4 +26,4 @@ HOMES = {
 
 
 class Record:
-    """A dataclass in `HOMES`. Fields with `compare=True` are stored; a new one needs a default."""
+    """A dataclass in `HOMES`. Compared or marked fields are stored; a new one needs a default."""

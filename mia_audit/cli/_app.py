@@ -6,6 +6,7 @@ import typer
 
 from mia_audit._core._version import __version__
 from mia_audit.cli import _audit, _bandit, _demo, _leakage, _model, _rank, _scores
+from mia_audit.cli._supervisor import supervise
 
 app = typer.Typer(
     help="Test privacy claims by playing membership inference games.",
@@ -43,4 +44,4 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="mia-audit")
+    supervise(lambda: app(prog_name="mia-audit"))

@@ -74,6 +74,7 @@ class Auditing:
     stop_early: Annotated[bool, Option("--stop-early", help="Stop once the claim is refuted.")] = (
         False
     )
+    timeout: Annotated[float | None, flag("SECONDS", "The longest that one call may take.")] = None
 
 
 @dataclass(frozen=True)

@@ -75,10 +75,14 @@ def rank(
             fields = words.calibration_fields(release, found, ranking)
             summary, printed = words.calibrated(summary, fields), fields | {"rows": rows}
         text = to_json(printed) if out.as_json else words.ranking_text(summary)
-    output.show(text)
-    with output.working():
-        if csv is not None:
-            write_csv(rows, csv)
-        if out.report is not None:
-            given = flags.given() | {"id": ids, "by": by, "calibrate": calibrate}
-            output.write_report(out.report, summary, words.ranking_plot(ranking), flags=given)
+    given = flags.given() | {"id": ids, "by": by, "calibrate": calibrate}
+    output.deliver(
+        text,
+        (csv, lambda path: write_csv(rows, path)),
+        (
+            out.report,
+            lambda path: output.write_report(
+                path, summary, words.ranking_plot(ranking), flags=given
+            ),
+        ),
+    )

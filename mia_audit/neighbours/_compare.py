@@ -45,7 +45,8 @@ def _unequal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     numeric = a.dtype.kind in "biufc" and b.dtype.kind in "biufc"
     if numeric or a.dtype.kind == b.dtype.kind != "O":
         return (a != b) & ((a == a) | (b == b))
-    return ~np.frompyfunc(same, 2, 1)(a.astype(object), b.astype(object)).astype(bool)
+    with np.errstate(invalid="ignore"):  # Comparing NaN sets that flag.
+        return ~np.frompyfunc(same, 2, 1)(a.astype(object), b.astype(object)).astype(bool)
 
 
 def _columns(data: Any) -> dict[Any, np.ndarray]:
