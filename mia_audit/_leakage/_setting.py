@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ from numpy.typing import ArrayLike
 from mia_audit import theory
 from mia_audit._core import _checks
 from mia_audit._core._arrays import to_numpy
-from mia_audit._core._protocols import Mechanism, Score, name_of
+from mia_audit._core._protocols import Mechanism, Score, name_of, signature_of
 from mia_audit._game._crafters import RandomDataset
 from mia_audit._game._samplers import NoSampler, exact_sampler
 from mia_audit.errors import InputError, MechanismError
@@ -159,7 +158,7 @@ class Setting:
 def stated_parameters(mechanism: Mechanism) -> dict[str, bool]:
     """Which of STATED the mechanism takes, and whether each lacks a default."""
     try:
-        parameters = inspect.signature(mechanism).parameters
+        parameters = signature_of(mechanism).parameters
     except (TypeError, ValueError):
         return {}
     found = (parameters[key] for key in STATED if key in parameters)

@@ -11,19 +11,12 @@ from mia_audit.stats._cuts import Sides
 from mia_audit.stats._roc import power_band
 
 
-def _untied(sides: Sides) -> Sides:
-    """Break ties by coins, as an adversary would to reach rates between the curve's corners."""
-    distinct, rng = np.unique(np.r_[sides.inside, sides.outside]), np.random.default_rng(0)
-    ranks = (distinct.searchsorted(side) for side in (sides.inside, sides.outside))
-    return Sides(*(np.sort(rank + rng.random(len(rank))) for rank in ranks))
-
-
 def draw_roc(ax: Any, sides: Sides, confidence: float, label: str) -> tuple[np.ndarray, Any]:
     """Draw the measured curve on log axes, and return its false-positive rates and colour."""
     fpr = np.geomspace(1 / max(len(sides.outside), 10), 1, 300)
     colour = None
     if len(sides.inside) and len(sides.outside):
-        tpr, low, high = power_band(_untied(sides), fpr, 1 - confidence)
+        tpr, low, high = power_band(sides, fpr, 1 - confidence)
         colour = ax.plot(fpr, tpr, label=label, zorder=3)[0].get_color()
         ax.fill_between(fpr, low, high, color=colour, alpha=0.2, linewidth=0)
     ax.plot(fpr, fpr, ":", color=GREY, linewidth=1)

@@ -120,13 +120,13 @@ def _read(
 
 
 def _load_estimator(reference: str) -> Any:
-    import inspect
+    from mia_audit._core._protocols import signature_of
 
     found = load_callable(reference, or_with="fit")
     if not callable(found):
         return found
     try:
-        inspect.signature(found).bind()
+        signature_of(found).bind()
     except TypeError:  # It needs arguments, so it is fit(X, y).
         return found
     return found()
