@@ -240,14 +240,15 @@ def release_of(
     diagonal = _checks.one_of("covariance", covariance, ("auto", "diagonal")) == "diagonal"
     n = None if n is None else _checks.count("n", n)
     if by is None and releases is None:
-        return OneMean(encode(reference, candidates), n, rate, diagonal)
+        return OneMean(encode(reference, candidates, sparse=True), n, rate, diagonal)
     from mia_audit._leakage._groupings import split_groupings
 
     if isinstance(reference, Encoded):  # From a command, which set the grouping columns aside.
-        grouped, encoded = split_groupings(reference.reference, None, by, releases), reference
+        shape_only = np.broadcast_to(0.0, reference.reference.shape)
+        grouped, encoded = split_groupings(shape_only, None, by, releases), reference
     else:
         grouped = split_groupings(reference, candidates, by, releases)
-        encoded = encode(grouped.reference, grouped.candidates)
+        encoded = encode(grouped.reference, grouped.candidates, sparse=True)
     encoded = replace(encoded, decisions=(*encoded.decisions, *grouped.decisions))
     design = Design(grouped.groupings, len(encoded.reference))
     return SeveralMeans(encoded, design, n, rate, diagonal)

@@ -129,9 +129,9 @@ def calibrated(summary: Summary, fields: dict[str, Any]) -> Summary:
     )
 
 
-def ranking_plot(ranking: Any) -> Any:
+def ranking_plot(ranking: Any, table_labels: Any) -> Any:
     columns = (ranking[name].to_numpy() for name in ("advantage", "perfectly_exposed"))
-    return ranking_figure(ranking.index, *columns)
+    return ranking_figure(ranking.index, *columns, table_labels)
 
 
 def ranking_text(summary: Summary) -> str:

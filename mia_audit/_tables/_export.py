@@ -6,6 +6,9 @@ from typing import Any
 
 from mia_audit._core._files import writing
 from mia_audit._core._text import printable
+from mia_audit.errors import InputError
+
+_NOT_CSV = {".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl", ".html", ".gz", ".zip"}
 
 
 def _inert(cell: Any) -> Any:
@@ -18,7 +21,13 @@ def _inert(cell: Any) -> Any:
     return ";".join(parts)
 
 
+def check_csv_name(path: Path | None) -> None:
+    if path is not None and path.suffix.lower() in _NOT_CSV:
+        raise InputError(f"--csv writes CSV, not {path.suffix}. Name it {path.stem}.csv.")
+
+
 def write_csv(table: Any, path: Path) -> None:
+    check_csv_name(path)
     safe = table.copy(deep=False)
     for name in table.columns:
         if table[name].dtype.kind not in "biuf":

@@ -49,9 +49,10 @@ def rank(
         from mia_audit._leakage import _ranking_report as words
         from mia_audit._leakage._exposure import release_of
         from mia_audit._leakage._ranking import ranking_of
-        from mia_audit._tables._export import write_csv
+        from mia_audit._tables._export import check_csv_name, write_csv
         from mia_audit.cli._json import to_json
 
+        check_csv_name(csv)
         top = None if top is None else _checks.count("--top", top)
         if calibrate is not None:
             _calibration.check_limit("--calibrate", calibrate)
@@ -82,7 +83,7 @@ def rank(
         (
             out.report,
             lambda path: output.write_report(
-                path, summary, words.ranking_plot(ranking), flags=given
+                path, summary, words.ranking_plot(ranking, encoded.labels), flags=given
             ),
         ),
     )

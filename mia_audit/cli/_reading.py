@@ -24,11 +24,11 @@ def reading_from(flags: ReaderFlags) -> Reading:
 
 def encoded_table(path: Path, ids: list[str] | None, flags: ReaderFlags) -> Encoded:
     """A file as features and row labels, with the decisions of both steps."""
-    return grouped_table(path, ids, flags, [])[0]
+    return grouped_table(path, ids, flags, [], sparse=False)[0]
 
 
 def grouped_table(
-    path: Path, ids: list[str] | None, flags: ReaderFlags, by: list[str]
+    path: Path, ids: list[str] | None, flags: ReaderFlags, by: list[str], sparse: bool = True
 ) -> tuple[Encoded, list[Any]]:
     """The same, less the columns of each --by, which come back as a frame each."""
     import dataclasses
@@ -47,7 +47,7 @@ def grouped_table(
     if len(aside) == len(names):
         raise InputError("Every column is named by --by, so none is left to average.")
     frame = table.frame.drop(columns=list(aside)) if aside else table.frame
-    encoded = encode(frame, ids=columns if ids else None)
+    encoded = encode(frame, ids=columns if ids else None, sparse=sparse)
     encoded = dataclasses.replace(encoded, decisions=table.decisions + encoded.decisions)
     return encoded, [table.frame[group] for group in groups]
 

@@ -22,9 +22,11 @@ def scores(
     reverse: Annotated[
         bool, typer.Option("--reverse", help="A lower score means member, as with a loss.")
     ] = False,
-    score_column: Annotated[str | None, flag("COLUMN", "Holds the scores.")] = None,
+    score_column: Annotated[
+        str | None, flag("COLUMN", "Holds the scores; or IN,OUT for a column of each class.")
+    ] = None,
     member_column: Annotated[
-        str | None, flag("COLUMN", "Holds 1/0, true/false, yes/no or in/out.")
+        str | None, flag("COLUMN", "Holds 1/0, 1/-1, true/false, yes/no, in/out or train/test.")
     ] = None,
     confidence: options.Confidence = 0.95,
     seed: Annotated[
@@ -39,13 +41,12 @@ def scores(
     """
     with output.working(out.report, inputs=[table]):
         from mia_audit._audit._of_scores import judge
-        from mia_audit._tables.read._reader import read_table
-        from mia_audit._tables.read._score_files import scores_and_members
+        from mia_audit._tables.read._score_files import read_scores
 
         claim = claimed.claim() if claimed.stated else None
-        read = read_table(table, reading_from(flags))
-        values, member, decision = scores_and_members(read, score_column, member_column)
-        decisions = (*read.decisions, decision)
+        values, member, decisions = read_scores(
+            table, reading_from(flags), score_column, member_column
+        )
     announce(decisions, out.as_json)
     with output.working():
         values = -values if reverse else values

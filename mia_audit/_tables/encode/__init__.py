@@ -24,14 +24,23 @@ class Encoded:
     decisions: tuple[str, ...] = ()
 
 
-def encode(reference: Any, candidates: Any = None, *, ids: Sequence[Any] | None = None) -> Encoded:
-    """Arrays pass through uncopied. `ids` overrides the guess of which columns label the rows."""
+def encode(
+    reference: Any,
+    candidates: Any = None,
+    *,
+    ids: Sequence[Any] | None = None,
+    sparse: bool = False,
+) -> Encoded:
+    """Arrays pass through uncopied. `ids` overrides the guess of which columns label the rows.
+
+    With `sparse`, a large table with categories comes back as a `OneHotMatrix`.
+    """
     if isinstance(reference, Encoded) and candidates is None:
         return reference
     if is_pandas(reference) or is_pandas(candidates):
         from mia_audit._tables.encode._frames import encode_frames
 
-        return Encoded(*encode_frames(reference, candidates, ids))
+        return Encoded(*encode_frames(reference, candidates, ids, sparse))
     return Encoded(
         as_matrix("reference", reference),
         None if candidates is None else as_matrix("candidates", np.atleast_2d(candidates)),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 from mia_audit._tables.encode._dates import read_date, read_time, tightest_century
 from mia_audit._tables.encode._labels import named_like_id
 from mia_audit._tables.encode._numbers import read_number
-from mia_audit._tables.encode._words import as_text, listing, quoted
+from mia_audit._tables.encode._words import as_text, column_name, counted, listing, quoted
 from mia_audit.errors import InputError
 
 MISSING = frozenset(
@@ -29,6 +29,14 @@ _SURELY_DECIMAL = re.compile(r"\.(?!\d{3}(?![\deE]))|(?<![\d])0?\.|\d{4}\.")
 _ALREADY_TYPED = (pd.CategoricalDtype, pd.PeriodDtype)
 _NO_PLAIN_ID = re.compile(r"\n(0\d|\d{19})")  # As a number it would lose zeros or digits.
 _SAMPLE = 200
+_FEW = 0.1  # The share of odd cells up to which a column keeps its type.
+_MANY_VALUES = 20
+_READERS: dict[str, Callable[[str], Any]] = {
+    "number": read_number,
+    "boolean": lambda cell: _BOOLEANS.get(cell.lower()),
+    "date": read_date,
+    "time": read_time,
+}
 
 
 def kind_of(cell: str) -> str:
@@ -43,19 +51,30 @@ def kind_of(cell: str) -> str:
     return "date" if read_date(cell) else "word" if read_time(cell) is None else "time"
 
 
-class _Undecided(Exception):
+def bare_numbers(cells: list[str]) -> tuple[str, set[str]] | None:
+    """The dtype and the missing marks of cells that pandas reads as `ColumnReader` would."""
+    marks = {cell for cell in cells if cell.lower() in MISSING}
+    text = "\n".join(cell for cell in cells if cell not in marks)
+    signs = set(text.translate(_NOT_PLAIN))
+    if text and not signs and not marks:
+        return "int64", marks
+    return ("float64", marks) if signs == {"."} and _SURELY_DECIMAL.search(text) else None
+
+
+class _Undecided(InputError):
     """The column reads two ways; the other columns may settle it."""
 
 
 class _Mixed(InputError):
-    """Most cells are of one kind, and some are not."""
+    """The column's cells cannot all be read in one way."""
 
 
 @dataclass
 class ColumnReader:
     """Types columns of text, and collects in `decisions` whatever was not obvious.
 
-    `place` words a row's position. `verbatim` reads numbers and booleans only.
+    `place` words a row's position. `verbatim` reads numbers and booleans only, and refuses an
+    odd cell among them. `marks` are the decimal marks that columns have shown beyond doubt.
     """
 
     place: Callable[[int], str]
@@ -67,7 +86,7 @@ class ColumnReader:
     missing: Collection[str] = ()
     text: Collection[Any] = ()
     labels: Collection[Any] = ()
-    _marks: set[str] = field(default_factory=set)
+    marks: set[str] = field(default_factory=set)
     _orders: set[str] = field(default_factory=set)
     _notes: dict[str, list[Any]] = field(default_factory=dict)
 
@@ -75,18 +94,7 @@ class ColumnReader:
     def decisions(self) -> list[str]:
         return [f"{note}: {listing(names)}." for note, names in self._notes.items()]
 
-    def read(self, columns: Mapping[Any, Callable[[], list[str]]]) -> dict[Any, Any]:
-        """Each column as an array. Cells are fetched one column at a time, to spare memory."""
-        typed: dict[Any, Any] = dict.fromkeys(columns)
-        for last_try in (False, True):
-            for name in [name for name, values in typed.items() if values is None]:
-                try:
-                    typed[name] = self._column(name, columns[name](), last_try)
-                except _Undecided:
-                    continue
-        return typed
-
-    def read_frame(self, frame: Any) -> Any:
+    def read_frame(self, frame: Any, only: Collection[Any] | None = None) -> Any:
         """The frame with its text and object columns typed. It is never changed in place."""
         loose = [
             name
@@ -95,13 +103,24 @@ class ColumnReader:
             or name in self.text
             or (self.missing and dtype.kind in "iuf")
         ]
+        loose = [name for name in loose if only is None or name in only]
         if not loose:
             return frame
-
-        def cells(name: Any) -> Callable[[], list[str]]:
-            return lambda: as_text(frame[name], name)
-
-        typed = pd.DataFrame(self.read({name: cells(name) for name in loose}))
+        columns: dict[Any, Any] = {}
+        problems: dict[Any, InputError] = {}
+        for last_try in (False, True):
+            for name in (
+                [n for n in problems if isinstance(problems[n], _Undecided)] if last_try else loose
+            ):
+                try:
+                    columns[name] = self._column(name, as_text(frame[name], name), last_try)
+                    problems.pop(name, None)
+                except InputError as problem:
+                    problems[name] = problem
+        if problems:
+            more = [f"And so on in {listing(list(problems)[10:])}."] * (len(problems) > 10)
+            raise InputError("\n".join([*map(str, list(problems.values())[:10]), *more]))
+        typed = pd.DataFrame({j: columns[name] for j, name in enumerate(loose)}, copy=False)
         typed.index, typed.columns = frame.index, pd.Index(loose, tupleize_cols=False)
         return pd.concat([frame.drop(columns=loose), typed], axis=1)[frame.columns]
 
@@ -121,8 +140,9 @@ class ColumnReader:
         # Not pandas.factorize, which ends a string at its first NUL.
         numbering = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(numbering.__getitem__, cells), int, len(cells))
+        column = _Column(name, np.array([c.strip() for c in numbering], object), codes, self.place)
         try:
-            values = self._distinct(name, [cell.strip() for cell in numbering], codes, last_try)
+            values = self._distinct(column, is_id, last_try)
         except _Mixed:
             if not is_id:
                 raise
@@ -155,62 +175,65 @@ class ColumnReader:
             values = np.fromiter(map(int if whole else float, cells), np.int64 if whole else float)
         except (ValueError, OverflowError):
             return None
-        self._marks |= marks
+        if not marks and not whole and "e" not in text.lower() and (abs(values) >= 2**53).any():
+            return np.array([np.nan if c == "nan" else int(c) for c in cells], object)  # Long ids.
+        self.marks |= marks
         if marks == {","}:
             self._note("Read with a decimal comma (--decimal)", name)
         return values
 
-    def _distinct(self, name: Any, cells: list[str], codes: np.ndarray, last_try: bool) -> Any:
+    def _distinct(self, column: _Column, is_id: bool, last_try: bool) -> Any:
         """Typed values of a column's distinct cells, or None if it is text."""
+        cells, codes = column.cells, column.codes
         given = np.array([cell.lower() not in MISSING for cell in cells], dtype=bool)
         if not given.any():
             return np.full(len(cells), np.nan)
         rows = codes[given[codes]]
-        sample = Counter(rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=int)])
-        votes: Counter[str] = Counter()
-        for code, count in sample.items():
-            votes[kind_of(cells[code])] += count
-        kind = max(("number", "boolean", "date", "time"), key=lambda kind: votes[kind])
-        if self.verbatim and kind in ("date", "time"):
+        sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=int)]
+        votes = Counter(map(kind_of, cells[sample]))
+        kind = max(_READERS, key=votes.__getitem__)
+        if (self.verbatim and kind in ("date", "time")) or votes[kind] < _FEW * len(sample):
             return None
-        if 2 * votes[kind] <= votes.total():
-            if 10 * votes[kind] >= votes.total():
-                self._note(f"Read as text, though some cells are {kind}s (--missing)", name)
+        mostly = 2 * votes[kind] > len(sample)
+        read = [_READERS[kind](cell) for cell in cells] if mostly else [None] * len(cells)
+        if kind == "number" and 2 * sum(bool(read[c] and not read[c].unit) for c in sample) > len(
+            sample
+        ):
+            read = [None if n and n.unit.isalpha() else n for n in read]  # As "6 mo" among ages.
+        fits = np.array([value is not None for value in read]) & given
+        odd = np.flatnonzero((given & ~fits)[codes])
+        # A word or two among many different numbers is a mark for "missing", however frequent.
+        marks = (given & ~fits).sum() <= 2 and fits.sum() > _MANY_VALUES
+        if not mostly or (len(odd) > max(1, _FEW * len(rows)) and not marks):
+            self._note(f"Read as text, though some cells are {kind}s (--missing)", column.name)
             return None
-        present = [cell for cell, there in zip(cells, given, strict=True) if there]
-        column = _Column(name, present, np.flatnonzero(given), codes, self.place)
-        if kind == "number":
-            values = self._numbers(column, last_try)
-        elif kind == "date":
-            values = self._dates(column, last_try)
-        elif kind == "time":
-            values = pd.to_timedelta(self._all(column, read_time, "times"), unit="s").to_numpy()
-        else:
-            values = np.array(
-                self._all(column, lambda c: _BOOLEANS.get(c.lower()), "true or false")
-            )
-        if values is None or given.all():
-            return values
-        kept = values if values.dtype.kind in "mM" else values.astype(float)
-        full = np.full(len(cells), None, dtype=kept.dtype)
-        full[given] = kept
-        return full
-
-    def _all(self, column: _Column, read: Callable[[str], Any], what: str) -> list[Any]:
-        values = [read(cell) for cell in column.cells]
-        if None in values:
-            fix = (
-                "Correct the cell, or pass --missing WORD if it marks a missing value, "
-                "--text COLUMN if the column holds categories, --header LINE if the table starts "
-                "further down, or --ignore COLUMN."
-                if self.from_file
-                else "Correct the cell, drop the column, or convert it with astype('category')."
-            )
+        if len(odd) and (self.verbatim or is_id):
             raise _Mixed(
-                f"Column {quoted(column.name)} holds mostly {what}, but "
-                f"{column.cite(values.index(None))}. {fix}"
+                f"Column {quoted(column.name)} holds mostly {kind}s, but "
+                f"{column.cite(codes[odd[0]])}. Correct the cell, or pass --missing WORD if it "
+                "marks a missing value, --text COLUMN if the column holds categories, "
+                "--header LINE if the table starts further down, or --ignore COLUMN."
             )
-        return values
+        known = _Column(
+            column.name, cells[fits], np.where(fits, fits.cumsum() - 1, -1)[codes], self.place
+        )
+        found: Any = [value for value, fit in zip(read, fits, strict=True) if fit]
+        if kind == "number":
+            found = self._numbers(known, found, last_try)
+        elif kind == "date":
+            found = self._dates(known, found, last_try)
+        else:
+            found = (
+                pd.to_timedelta(found, unit="s").to_numpy() if kind == "time" else np.array(found)
+            )
+        if found is None or fits.all():
+            return found
+        if len(odd):  # Their places, since the cells themselves may be sensitive.
+            note = f"In {column_name(column.name)}, {counted(len(odd), 'cell')} that held no {kind}"
+            self._notes[f"{note} became missing (--text)"] = [self.place(row) for row in odd]
+        full = np.full(len(cells), None, dtype=found.dtype if found.dtype.kind in "mM" else float)
+        full[fits] = found
+        return full
 
     def _fix(self, flag: str) -> str:
         return f"Pass {flag}." if self.from_file else "Convert the column first."
@@ -227,20 +250,24 @@ class ColumnReader:
             raise InputError(f"Column {quoted(column.name)} does not fit {flag} {forced}: {cited}.")
         raise _Mixed(f"Column {quoted(column.name)} mixes {what}: {cited}. Use one way throughout.")
 
-    def _numbers(self, column: _Column, last_try: bool) -> np.ndarray | None:
-        numbers = self._all(column, read_number, "numbers")
+    def _numbers(self, column: _Column, numbers: list[Any], last_try: bool) -> np.ndarray | None:
         units = [number.unit for number in numbers]
         named = {number.unit for number in numbers if number.point != 0}
-        if any(unit.isalpha() for unit in named) and "" not in named and len(named) > 1:
-            return None
+        if len(named) > 1 and all(map(str.isalpha, named)):
+            codes = all(len(unit) == 1 and unit.isupper() for unit in named)  # As in seat 12 A.
+            if codes or len(units) <= min(10, len(column.codes) / 4):  # Or a few set answers.
+                return None
         if len(named - {""}) > 1 or (len(named) > 1 and re.search(r"[\w%]", "".join(named))):
             cited = " and ".join(column.cite(units.index(unit)) for unit in sorted(named)[:2])
-            raise _Mixed(f"Column {quoted(column.name)} mixes units: {cited}. Use one throughout.")
+            raise _Mixed(
+                f"Column {quoted(column.name)} mixes units: {cited}. Use one throughout. "
+                + self._fix("--text COLUMN if they are categories")
+            )
         ways = {".": [n.point for n in numbers], ",": [n.comma for n in numbers]}
         possible = self._choose(column, ways, self.decimal, "decimal marks", "--decimal")
         mark = possible[0]
         if len(possible) == 1:
-            self._marks.add(mark)
+            self.marks.add(mark)
             if mark == ",":
                 self._note("Read with a decimal comma (--decimal)", column.name)
             elif any("," in cell for cell in column.cells):
@@ -259,8 +286,8 @@ class ColumnReader:
         differs = [a != b for a, b in zip(*ways.values(), strict=True)]
         first = differs.index(True)
         written = "," if "," in column.cells[first] else "."
-        if len(self._marks) == 1:
-            (mark,) = self._marks
+        if len(self.marks) == 1:
+            (mark,) = self.marks
         elif self.separator == "," or (written == "." and self.separator != ";"):
             mark = "."
         elif all(differs):  # Then the choice only sets the column's unit.
@@ -271,16 +298,15 @@ class ColumnReader:
                 f"{ways['.'][first]:g} or {ways[','][first]:g}. "
                 + self._fix("--decimal '.' or --decimal ','")
             )
-        if (mark, written) != (".", ".") or (self.separator == ";" and not self._marks):
+        if (mark, written) != (".", ".") or (self.separator == ";" and not self.marks):
             value = "1.234" if mark == written else "1234"
             self._note(f"Numbers like 1{written}234 read as {value} (--decimal)", column.name)
         return mark
 
-    def _dates(self, column: _Column, last_try: bool) -> np.ndarray:
-        dates = self._all(column, read_date, "dates")
+    def _dates(self, column: _Column, dates: list[Any], last_try: bool) -> np.ndarray:
         if short := [(d.day_first or d.month_first).year for d in dates if d.short_year]:
             start = tightest_century(short)
-            dates = self._all(column, lambda cell: read_date(cell, start), "dates")
+            dates = [read_date(c, start) or d for c, d in zip(column.cells, dates, strict=True)]
         ways = {
             "day-first": [date.day_first for date in dates],
             "month-first": [date.month_first for date in dates],
@@ -302,20 +328,18 @@ class ColumnReader:
                 )
             self._note(f"Dates read {possible[0]} (--dates)", column.name)
         if short:
-            self._note(f"Two-digit years read as {start} or later", column.name)
+            self._note(f"Two-digit years read as the {start // 10}0s or later", column.name)
         return pd.array(ways[possible[0]], dtype="datetime64[us]").to_numpy()
 
 
 @dataclass(frozen=True)
 class _Column:
-    """A column's distinct cells, missing ones aside, and the way back to their rows."""
+    """A column's distinct cells, and each row's place among them."""
 
     name: Any
-    cells: Sequence[str]
-    own_codes: np.ndarray
+    cells: np.ndarray
     codes: np.ndarray
     place: Callable[[int], str]
 
     def cite(self, i: int) -> str:
-        row = int((self.codes == self.own_codes[i]).argmax())
-        return f"{self.place(row)} has {quoted(self.cells[i])}"
+        return f"{self.place(int((self.codes == i).argmax()))} has {quoted(self.cells[i])}"

@@ -12,7 +12,9 @@ _MONTHS = {
     for length in (3, 4, len(name))
 }
 _CLOCK = r"(?P<h>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
-_TIME = rf"(?:(?:t|,? ){_CLOCK} ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+# A zone's letters, such as IST, can mean several offsets, so only digits move a time.
+_ZONE = r"(?:z|utc|[a-z]{2,3}t)? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+_TIME = rf"(?:(?:t|,? ){_CLOCK} ?{_ZONE})?"
 _YEAR, _DAY = r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _FORMS = [
@@ -40,13 +42,10 @@ class Date(NamedTuple):
 
 def _moment(year: int, month: int, day: int, clock: str) -> datetime | None:
     try:
-        return _naive(datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}{clock}"))
+        moment = datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}{clock}")
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
     except (ValueError, OverflowError):
         return None
-
-
-def _naive(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
 def _hour(hour: str, half: str | None) -> int:
@@ -61,10 +60,9 @@ def read_date(cell: str, first_year: int = 1969) -> Date | None:
         return None
     part, clock = found.groupdict(), ""
     if part["h"]:
-        zone = part["zone"] or ""
-        clock = (
-            f"T{_hour(part['h'], part['half']):02}:{part['rest']}{'' if zone.isalpha() else zone}"
-        )
+        clock = f"T{_hour(part['h'], part['half']):02}:{part['rest']}"
+        if part["sign"]:
+            clock += f"{part['sign']}{part['hours']:0>2}:{part['minutes'] or '00'}"
     year, day, short = int(part["y"]), int(part.get("d", 1)), len(part["y"]) == 2
     if short:
         year = first_year + (year - first_year) % 100

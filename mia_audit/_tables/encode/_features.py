@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mia_audit._core import _checks
+from mia_audit._moments._one_hot import OneHotMatrix
 from mia_audit._tables.encode._words import cell_text, column_name, counted, listing, quoted, tidy
 from mia_audit.errors import InputError
 
 MOST_CATEGORIES = 1000
 MOST_INDICATORS = 5000
-MOST_ENCODED_CELLS = 500_000_000
-_FREE_TEXT_FROM = 20
+_MOST_DENSE_CELLS = 2**25
 _DROP = "(--ignore on the command line)"
 _ROLES = ("reference", "candidates")
 
@@ -55,7 +55,7 @@ def _category_codes(
     for side in sides:
         codes, values = pd.factorize(side, use_na_sentinel=False)
         if side is sides[0] and len(values) > 10 * MOST_CATEGORIES:
-            _check_categories(name, len(values), len(side))
+            _check_categories(name, len(values))
         found.append((codes, [tidy(cell_text(value)) for value in values]))
     spellings = {word for _, words in found for word in words}
     if not declared:
@@ -65,23 +65,18 @@ def _category_codes(
         elif len({word.casefold() for word in spellings}) < len(spellings):
             notes["Kept apart short codes that differ only in case"].append(name)
     known = sorted(set(found[0][1]))
-    _check_categories(name, len(known), None if declared else int(sides[0].notna().sum()))
+    _check_categories(name, len(known))
     place = {word: k for k, word in enumerate(known)}
     lookups = [np.array([place.get(word, len(known)) for word in words]) for _, words in found]
     return [lookup[codes] for lookup, (codes, _) in zip(lookups, found, strict=True)], known
 
 
-def _check_categories(name: Any, distinct: int, rows: int | None) -> None:
+def _check_categories(name: Any, distinct: int) -> None:
     if distinct > MOST_CATEGORIES:
-        why = f"and the limit for one-hot encoding is {MOST_CATEGORIES:,}"
-    elif rows is not None and distinct > max(_FREE_TEXT_FROM, 0.9 * rows):
-        why = "nearly one for each row, so every row would be perfectly exposed"
-    else:
-        return
-    raise InputError(
-        f"Text column {quoted(name)} has {distinct:,} different values, {why}. Group them, make "
-        f"it the index (--id), or drop it {_DROP}."
-    )
+        raise InputError(
+            f"Text column {quoted(name)} has {distinct:,} different values, and the limit for "
+            f"one-hot encoding is {MOST_CATEGORIES:,}. Group them, or drop it {_DROP}."
+        )
 
 
 def _fill(matrices: list[np.ndarray], names: list[Any], decisions: list[str]) -> list[np.ndarray]:
@@ -123,20 +118,19 @@ def _fill(matrices: list[np.ndarray], names: list[Any], decisions: list[str]) ->
     return filled
 
 
-def _check_size(widths: dict[Any, int], width: int, rows: int) -> None:
-    added = sum(widths.values())
-    if added > MOST_INDICATORS or (added and rows * width > MOST_ENCODED_CELLS):
+def _check_size(widths: dict[Any, int]) -> None:
+    if (added := sum(widths.values())) > MOST_INDICATORS:
         worst = sorted(widths, key=lambda name: -widths[name])
         raise InputError(
-            f"One-hot encoding would give {added:,} features in {rows:,} rows; the limits are "
-            f"{MOST_INDICATORS:,} such features and {MOST_ENCODED_CELLS:,} cells. Group the "
-            f"categories of the largest columns, or drop them {_DROP}: "
-            f"{listing(f'{name} ({widths[name]})' for name in worst)}."
+            f"One-hot encoding would give {added:,} features, and the limit is "
+            f"{MOST_INDICATORS:,}. Group the categories of the largest columns, or drop them "
+            f"{_DROP}: {listing(f'{name} ({widths[name]})' for name in worst)}."
         )
-    _checks.fits_in_memory(16.0 * rows * width, "The encoded table", "Use a sample of the rows.")
 
 
-def features(reference: Any, candidates: Any) -> tuple[list[np.ndarray], list[str], list[str]]:
+def features(
+    reference: Any, candidates: Any, sparse: bool
+) -> tuple[list[Any], list[str], list[str]]:
     """One matrix per frame, the column behind each feature, and the decisions."""
     frames = [reference] if candidates is None else [reference, candidates]
     names, decisions = reference.columns.tolist(), list[str]()
@@ -172,20 +166,25 @@ def features(reference: Any, candidates: Any) -> tuple[list[np.ndarray], list[st
             )
         elif _is_time(dtype):
             notes["Dates and times became numbers of days"].append(name)
-    width = int(widths.sum())
-    _check_size({names[j]: widths[j] for j in categories}, width, sum(map(len, frames)))
+    _check_size({names[j]: widths[j] for j in categories})
+    decisions += [f"{note}: {listing(noted)}." for note, noted in notes.items()]
 
-    starts, matrices = widths.cumsum() - widths, []
+    matrices = []
     for side, frame in enumerate(frames):
-        matrix = np.empty((len(frame), width), order="F")
-        matrix[:, starts[plain]] = frame.iloc[:, np.flatnonzero(plain)].to_numpy(np.float64)
+        # A text column holds, for now, the place of each row's indicator among its own, or -1.
+        matrix = np.empty(frame.shape, order="F")
+        matrix[:, plain] = frame.iloc[:, np.flatnonzero(plain)].to_numpy(np.float64)
         for j in map(int, np.flatnonzero(~plain)):
             if j in categories:
-                codes, levels = categories[j]
-                matrix[:, starts[j] : starts[j] + widths[j]] = (codes[side] == levels[:, None]).T
+                matrix[:, j] = categories[j][0][side] - categories[j][1][0]
             else:
-                matrix[:, starts[j]] = _numbers(names[j], frame.iloc[:, j])
+                matrix[:, j] = _numbers(names[j], frame.iloc[:, j])
         matrices.append(matrix)
-    decisions += [f"{note}: {listing(noted)}." for note, noted in notes.items()]
-    sources = [name for name, count in zip(names, widths, strict=True) for _ in range(count)]
-    return _fill(matrices, sources, decisions), list(map(column_name, sources)), decisions
+    encoded: list[Any] = [
+        OneHotMatrix(m, widths, list(categories)) for m in _fill(matrices, names, decisions)
+    ]
+    cells = sum(map(len, frames)) * int(widths.sum())
+    if not (sparse and categories) or cells <= _MOST_DENSE_CELLS:
+        _checks.fits_in_memory(16.0 * cells, "The encoded table", "Use a sample of the rows.")
+        encoded = [matrix[:] for matrix in encoded]
+    return encoded, np.repeat(list(map(column_name, names)), widths).tolist(), decisions

@@ -10,7 +10,7 @@ from mia_audit._core._arrays import as_frame, is_pandas
 from mia_audit._moments._reference import as_matrix
 from mia_audit._tables.encode._columns import ColumnReader
 from mia_audit._tables.encode._features import features
-from mia_audit._tables.encode._labels import id_columns, row_labels
+from mia_audit._tables.encode._labels import free_text, id_columns, row_labels
 from mia_audit._tables.encode._words import listing
 from mia_audit.errors import InputError
 
@@ -52,7 +52,7 @@ def _typed(frame: Any, role: str, decisions: list[str], text: Sequence[Any] = ()
 
 
 def encode_frames(
-    reference: Any, candidates: Any, ids: Sequence[Any] | None
+    reference: Any, candidates: Any, ids: Sequence[Any] | None, sparse: bool
 ) -> tuple[np.ndarray, np.ndarray | None, list[str], Any, tuple[str, ...]]:
     """The fields of `Encoded`."""
     decisions: list[str] = []
@@ -82,6 +82,12 @@ def encode_frames(
         )
     if chosen:
         table = _typed(table, "reference", decisions)
+    if prose := free_text(table):
+        why = f"text whose values are nearly one for each row (--text keeps it): {listing(prose)}."
+        if len(prose) == table.shape[1]:
+            raise InputError(f"The table has no features, only {why}")
+        decisions.append(f"Left out, though it may expose rows too, as {why}")
+        table = table.drop(columns=prose)
 
     others = None
     if candidates is not None:
@@ -97,6 +103,6 @@ def encode_frames(
         kinds = zip(table.columns, table.dtypes, strict=True)
         others = _typed(others, "candidates", decisions, [n for n, t in kinds if t.kind == "O"])
     labels, said = row_labels(ranked, ids, chosen)
-    matrices, columns, more = features(table, others)
+    matrices, columns, more = features(table, others, sparse)
     encoded = None if others is None else matrices[1]
     return matrices[0], encoded, columns, labels, (*decisions, *said, *more)

@@ -14,15 +14,16 @@ _ID = re.compile(
     r"|(user|person|patient|subject|customer|client|student|employee|record|row|case|sample)"
     r"[\W_]?(id|no\.?|nr|num|number))|.*[a-z](Id|ID)"
 )
-_NAME = re.compile(r"(.*[\W_])?(name|e-?mail)|(user|sur|first|last|full)name", re.IGNORECASE)
+_NAME = re.compile(r"(.*[\W_])?name|(user|sur|first|last|full)name", re.IGNORECASE)
 _COUNTER = re.compile(r"index|idx|row|no\.?|nr\.?|#|key|level_0|__index_level_\d+__", re.IGNORECASE)
-# Columns whose values differ in every row and are still no labels to print.
-_PROSE = re.compile(
-    r"(?i)comment|note|text|descr|message|remark|review|address|birth|\b(date|time)"
+# They identify a person in the world and not a row in the table, so they are never printed.
+_PRIVATE = re.compile(
+    r"(?i)(?<![a-z])(ssn|mrn|nhs|e-?mail|(tele)?phone|passport|social.?security|(national|tax).?id)"
+    r"([\W_]?(id|no\.?|num|number|address))?$"
 )
 SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?")
 # A quick test that every name above passes, for tables with very many columns.
-_HINT = re.compile("id|ssn|mrn|no|nr|num|index|row|#|key|level|unnamed")
+_HINT = re.compile("id|ssn|mrn|no|nr|num|index|row|#|key|level|unnamed|nhs|phone|passport|social")
 _FEWEST_ROWS = 10
 _MOST_GROUPS = 20
 
@@ -32,20 +33,23 @@ def named_like_id(name: Any) -> bool:
 
 
 def _whole(values: Any) -> bool:
-    return values.dtype.kind in "iu" or (values.dtype.kind == "f" and (values % 1 == 0).all())
+    kind = values.dtype.kind
+    return kind in "iu" or (kind == "f" and all(map(float.is_integer, values.to_numpy(float))))
 
 
 def _preference(name: Any, column: Any) -> int | None:
     """How good a label the column is, lowest first; None if it is a feature."""
     values = column.dropna()
-    categorical = isinstance(values.dtype, pd.CategoricalDtype)
     text = values.dtype.kind == "O" and not isinstance(values.dtype, pd.PeriodDtype)
     if not len(values) or not (text or _whole(values)):
         return None
     distinct = values.nunique()
     unique = distinct == len(column)
-    if named_like_id(name):  # Few values that repeat are groups, as in region_id.
-        return 0 if distinct > min(_MOST_GROUPS, len(values) / 2) else None
+    many = distinct > min(_MOST_GROUPS, len(values) / 2)  # Few are groups, as in region_id.
+    if _PRIVATE.search(str(name)):
+        return 3 if many and (text or named_like_id(name) or values.min() > 10**5) else None
+    if named_like_id(name):
+        return 0 if many else None
     if not isinstance(name, str):
         if not text:
             start = values.iloc[0]
@@ -55,12 +59,20 @@ def _preference(name: Any, column: Any) -> int | None:
         return 1 if unique or (name.startswith("Unnamed") and distinct > _MOST_GROUPS) else None
     elif text and _NAME.fullmatch(name) and distinct > len(values) / 2:
         return 2
-    if not text or categorical or _PROSE.search(str(name)):
-        return None
-    if len(values) < max(_FEWEST_ROWS, len(column) / 2) or distinct < 0.9 * len(values):
-        return None
-    short = all(len(cell) <= 64 and cell.count(" ") < 4 for cell in map(str, values[:1000]))
-    return 3 if short else None
+    return None
+
+
+def free_text(frame: Any) -> list[Any]:
+    """The text columns whose cells mostly differ. As categories they would expose every row."""
+    found = []
+    for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
+        if dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype | pd.PeriodDtype):
+            distinct, filled = frame[name].nunique(), frame[name].count()
+            if distinct > max(_MOST_GROUPS, filled / 2) or distinct >= max(
+                _FEWEST_ROWS, 0.9 * filled
+            ):
+                found.append(name)
+    return found
 
 
 def id_columns(frame: Any) -> list[Any]:
@@ -83,7 +95,7 @@ def row_labels(frame: Any, ids: Sequence[Any], chosen: bool) -> tuple[Any, list[
     if not ids:
         return frame.index, []
     own = frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame)))
-    if (own and not chosen) or ids[0] not in frame.columns:
+    if (not chosen and (own or _PRIVATE.search(str(ids[0])))) or ids[0] not in frame.columns:
         return frame.index, [f"Left out as identifiers, not features: {listing(ids)}."]
     column, name = frame[ids[0]], column_name(ids[0])
     decisions = [f"Rows are labelled by {name}, which is not a feature (--id)."]

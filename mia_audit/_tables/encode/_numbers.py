@@ -9,7 +9,7 @@ _GROUPS = "'’ "
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>[{_CURRENCY}]) ?)?(?P<inner>-?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'’ ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<after>-?)"
-    rf"(?: ?(?P<unit>[%{_CURRENCY}])| (?P<word>[^\W\d_]{{1,3}}))?"
+    rf"(?: ?(?P<unit>[%{_CURRENCY}])|(?: |(?=(?:[kmc][gml]|lbs?)$))(?P<word>[^\W\d_]{{1,3}}))?"
 )
 _QUOTED = re.compile(r"""'([^']+)'?|=?"([^"]+)\"""")  # As spreadsheets keep a number as text.
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
@@ -53,6 +53,7 @@ def read_number(cell: str) -> Number | None:
     sign, before, inner, digits, exponent, after, unit, word = found.groups("")
     if len(sign := sign + inner + after) > 1:
         return None
+    word = word.removesuffix("s") if len(word) > 2 else word  # lbs and lb are one unit.
     point, comma = (
         float(sign + digits.translate(_TO_PLAIN[mark]) + exponent)
         if shape.fullmatch(digits) and (not exponent or mark in digits or digits.isdigit())

@@ -66,10 +66,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def find_column(names: Sequence[Any], wanted: str, flag: str) -> Any:
-    """The column that a user's word names. Letter case matters only where it has to."""
+def matching(names: Sequence[Any], wanted: str) -> list[Any]:
+    """The columns that a user's word may name. Letter case matters only where it has to."""
     for fold in (str, lambda name: tidy(str(name)).casefold()):
-        found = [name for name in names if fold(wanted) in (fold(name), fold(column_name(name)))]
-        if len(found) == 1:
-            return found[0]
+        if found := [n for n in names if fold(wanted) in (fold(n), fold(column_name(n)))]:
+            break
+    return found
+
+
+def find_column(names: Sequence[Any], wanted: str, flag: str) -> Any:
+    if len(found := matching(names, wanted)) == 1:
+        return found[0]
     raise InputError(f"{flag} {quoted(wanted)} names no column. The columns are: {listing(names)}.")

@@ -1,10 +1,8 @@
-"""JSON Lines, Parquet, xlsx, .npy and .npz. Nothing here unpickles."""
+"""JSON Lines, Parquet, .npy and .npz. Nothing here unpickles."""
 
 import contextlib
 import json
-import warnings
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +10,13 @@ import numpy as np
 import pandas as pd
 
 from mia_audit._core import _checks
-from mia_audit._tables.encode._words import cell_text, listing, quoted
-from mia_audit._tables.read._delimited import lines_of
-from mia_audit._tables.read._layout import Row, arrange
-from mia_audit._tables.read._source import MOST_BYTES, Reading, Source, check_bytes, check_cells
+from mia_audit._tables.encode._words import listing, quoted
+from mia_audit._tables.read._source import MOST_BYTES, Source, check_bytes, check_cells
 from mia_audit.errors import InputError, MiaAuditError
 
 
 @contextlib.contextmanager
-def _reading(kind: str) -> Iterator[None]:
+def damaged(kind: str) -> Iterator[None]:
     """The libraries raise errors of many types for a damaged file."""
     try:
         yield
@@ -43,16 +39,24 @@ def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield prefix + key, value
 
 
+def _exact(frame: Any, as_objects: Callable[[], Any]) -> Any:
+    """One null turns a column of integers into floats, in which long ids would collapse."""
+    for name, column in frame.select_dtypes(np.float64).items():
+        if column.hasnans and column.abs().max() >= 2**53:
+            frame[name] = as_objects()[name]
+    return frame
+
+
 def _json_records(data: bytes) -> tuple[list[Any], list[int] | None]:
     with contextlib.suppress(ValueError):  # One document: a list of records, or named columns.
         whole = json.loads(data)
         if isinstance(whole, list):
             return whole, None
         if isinstance(whole, dict) and all(isinstance(c, list | dict) for c in whole.values()):
-            return pd.DataFrame(whole).to_dict("records"), None
+            return pd.DataFrame(whole, dtype=object).to_dict("records"), None
     records, lines = [], []
-    for number, line in enumerate(lines_of(data), 1):
-        if (line := line.strip()) and not line.startswith("//"):
+    for number, line in enumerate(data.split(b"\n"), 1):
+        if (line := line.strip()) and not line.startswith(b"//"):
             try:
                 records.append(json.loads(line))
             except ValueError as error:
@@ -66,7 +70,7 @@ def _json_records(data: bytes) -> tuple[list[Any], list[int] | None]:
 
 def read_json(data: bytes, decisions: list[str]) -> Source:
     check_cells(data.count(b","), bytes_each=200)
-    with _reading("JSON"):
+    with damaged("JSON"):
         records, lines = _json_records(data)
         if b"\\ud" in data or b"\\uD" in data:  # Half of a surrogate pair is no character.
             json.dumps(records, ensure_ascii=False).encode()
@@ -86,15 +90,16 @@ def read_json(data: bytes, decisions: list[str]) -> Source:
         check_cells(len(records) * len(set().union(*records)))
     elif shapes[:1] == [""]:
         records = [[record] for record in records]
-    source.frame = pd.DataFrame(records)
+    source.frame = _exact(pd.DataFrame(records), lambda: pd.DataFrame(records, dtype=object))
     return source
 
 
 def read_parquet(path: Path) -> Source:
     parquet = _checks.import_extra("pyarrow.parquet", "files")
-    with _reading("Parquet"), parquet.ParquetFile(path) as file:
+    with damaged("Parquet"), parquet.ParquetFile(path) as file:
         check_cells(file.metadata.num_rows * file.metadata.num_columns)
-        frame = file.read(use_pandas_metadata=True).to_pandas()
+        table = file.read(use_pandas_metadata=True)
+        frame = _exact(table.to_pandas(), lambda: table.to_pandas(integer_object_nulls=True))
     saved = frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame)))
     return Source(["The saved index labels the rows."] if saved else [], frame=frame)
 
@@ -105,7 +110,7 @@ def _array_source(array: np.ndarray, decisions: list[str], verbatim: bool) -> So
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.names:
-        with _reading("NumPy"):
+        with damaged("NumPy"):
             return Source(decisions, frame=pd.DataFrame(array))
     if array.ndim > 2 and not verbatim:
         decisions.append(f"Each record of shape {array.shape[1:]} was flattened to one row.")
@@ -114,20 +119,20 @@ def _array_source(array: np.ndarray, decisions: list[str], verbatim: bool) -> So
 
 
 def read_npy(path: Path, verbatim: bool) -> Source:
-    with _reading(".npy"):
+    with damaged(".npy"):
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     return _array_source(array, [], verbatim)
 
 
-def _pick(names: list[str], wanted: str | None) -> list[str]:
+def pick(names: list[str], wanted: str | None) -> list[str]:
     if wanted is not None and wanted not in names:
         raise InputError(f"--sheet {quoted(wanted)} is not in it. It has: {listing(names)}.")
     return names if wanted is None else [wanted]
 
 
-def _read_npz(path: Path, wanted: str | None, verbatim: bool) -> Source:
-    with _reading(".npz"), np.load(path, allow_pickle=False) as archive:
-        names = _pick(archive.files, wanted)
+def read_npz(path: Path, wanted: str | None, verbatim: bool) -> Source:
+    with damaged(".npz"), np.load(path, allow_pickle=False) as archive:
+        names = pick(archive.files, wanted)
         size = sum(archive.zip.getinfo(f"{name}.npy").file_size for name in names)
         check_bytes(size, 4 * MOST_BYTES)
         _checks.fits_in_memory(3 * size, "Reading it", "Save it as .npy, which is memory-mapped.")
@@ -145,71 +150,3 @@ def _read_npz(path: Path, wanted: str | None, verbatim: bool) -> Source:
         frames.append(frame.set_axis([name], axis=1) if plain else frame.add_prefix(f"{name}."))
     decision = f"The arrays {listing(names)} were set side by side (--sheet)."
     return Source([decision], frame=pd.concat(frames, axis=1))
-
-
-def _sheet_rows(path: Path, name: str, formulas: bool) -> list[Row]:
-    """A sheet's cells as text. A formula that was never computed is refused."""
-    openpyxl = _checks.import_extra("openpyxl", "files")
-    with path.open("rb") as file:
-        sheet = openpyxl.load_workbook(file, read_only=True, data_only=True)[name]
-        sheet.reset_dimensions()  # Some writers record a wrong size.
-        rows: list[Row] = []
-        blank, cells = set(), 0
-        for number, row in enumerate(sheet.iter_rows(), 1):
-            check_cells(cells := cells + len(row), bytes_each=80)
-            texts = [cell_text(cell.value).replace("\0", "") for cell in row]
-            while texts and not texts[-1]:
-                texts.pop()
-            rows.append((number, texts))
-            if formulas:
-                unset = (cell for cell in row if cell.value is None and cell.data_type == "n")
-                blank |= {cell.coordinate for cell in unset if hasattr(cell, "coordinate")}
-        if blank:
-            sheet = openpyxl.load_workbook(file, read_only=True)[name]
-            sheet.reset_dimensions()
-            for cell in (cell for row in sheet.iter_rows() for cell in row):
-                if cell.data_type == "f" and cell.coordinate in blank:
-                    raise InputError(
-                        f"Cell {cell.coordinate} is a formula with no saved value. Open the "
-                        "workbook in a spreadsheet program and save it."
-                    )
-    return rows
-
-
-def _read_xlsx(path: Path, archive: zipfile.ZipFile, reading: Reading, verbatim: bool) -> Source:
-    openpyxl = _checks.import_extra("openpyxl", "files")
-    check_bytes(sum(entry.file_size for entry in archive.infolist()))
-    with _reading("xlsx"), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-        parts = (n for n in archive.namelist() if n.startswith("xl/worksheets/"))
-        formulas = any(b"f>" in archive.read(part) for part in parts)
-        book = openpyxl.load_workbook(file, read_only=True)
-        shown = [s.title for s in book.worksheets if reading.sheet or s.sheet_state == "visible"]
-        sheets = {name: _sheet_rows(path, name, False) for name in _pick(shown, reading.sheet)}
-        name = max(sheets, key=lambda name: sum(len(cells) for _, cells in sheets[name]))
-        rows = _sheet_rows(path, name, True) if formulas else sheets[name]
-    source = Source(unit="row", separator=";")
-    if others := [other for other in sheets if other != name and sheets[other]]:
-        source.decisions.append(
-            f"Read the largest sheet, {quoted(name)}, and not {listing(others)} (--sheet)."
-        )
-    width = max((len(cells) for _, cells in rows), default=0)
-    check_cells(width * len(rows))
-    last = max((number for number, cells in rows if cells), default=0)
-    first = min((number for number, cells in rows if cells), default=0)
-    padded = (
-        (number, cells + [""] * (width - len(cells)) if first <= number <= last else [])
-        for number, cells in rows
-    )
-    return arrange(padded, source, reading.header, verbatim)
-
-
-def read_zipped(path: Path, reading: Reading, verbatim: bool) -> Source:
-    with _reading("xlsx or .npz"):
-        archive = zipfile.ZipFile(path)
-    with archive:
-        names = archive.namelist()
-        if "xl/workbook.xml" in names:
-            return _read_xlsx(path, archive, reading, verbatim)
-    if names and all(name.endswith(".npy") for name in names):
-        return _read_npz(path, reading.sheet, verbatim)
-    raise InputError("It is an archive, but neither xlsx nor .npz. Unpack it, or save it as CSV.")

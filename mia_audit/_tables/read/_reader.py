@@ -1,30 +1,33 @@
 """The one table reader behind every command."""
 
 import contextlib
-import functools
 import gzip
 import os
 import re
+import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 from mia_audit._tables.encode._columns import ColumnReader
-from mia_audit._tables.encode._words import find_column, listing
-from mia_audit._tables.read import _formats
-from mia_audit._tables.read._delimited import read_delimited, to_utf8
-from mia_audit._tables.read._source import MOST_BYTES, Reading, Source, check_bytes
+from mia_audit._tables.encode._labels import named_like_id
+from mia_audit._tables.encode._words import as_text, find_column, listing, matching
+from mia_audit._tables.read import _formats, _workbooks
+from mia_audit._tables.read._cells import Cells
+from mia_audit._tables.read._layout import AsWritten, arrange
+from mia_audit._tables.read._source import Reading, Source, check_bytes
+from mia_audit._tables.read._text import cells_of, to_utf8
 from mia_audit.errors import InputError
 
 _REFUSED = {
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded because it can run code",
-    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
     rb"ARROW1": "a Feather file",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed in another way than gzip",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed in another way than gzip or zip",
     rb"%PDF-|\s*<(?i:!doctype|html|\?xml)": "a document, not a table",
 }
 
@@ -50,68 +53,101 @@ def _about(*paths: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"Cannot read {names}. {error}") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(
             f"Cannot read {names}: {getattr(error, 'strerror', 0) or error}."
         ) from None
 
 
-def _open(path: Path, reading: Reading, verbatim: bool) -> Source:
+def _from_text(stream: IO[bytes], name: str, reading: Reading, said: list[str]) -> Source | Cells:
+    data = bytearray()
+    while block := stream.read(2**24):
+        data += block
+        check_bytes(len(data))
+    text = to_utf8(data, reading.encoding, said)
+    if re.search(r"(?i)\.(json|jsonl|ndjson)(\.\w+)?$", name) or re.match(
+        rb'\s*(\[\s*)?\{\s*"', text
+    ):
+        return _formats.read_json(text, said)
+    return cells_of(text, reading, said)
+
+
+def _open(path: Path, reading: Reading, verbatim: bool, as_written: AsWritten) -> Source:
     """The contents decide the format, since names often lie."""
+    source = Source()
+    found: Source | Cells
     with path.open("rb") as file:
-        start = file.peek(64)[:64]
+        start, said = file.peek(64)[:64], source.decisions
         if start.startswith(b"\x93NUMPY"):
             return _formats.read_npy(path, verbatim)
-        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            return _formats.read_zipped(path, reading, verbatim)
         if re.match(rb"PAR1[^\w ,;\t\r\n]", start):
             return _formats.read_parquet(path)
         for pattern, what in _REFUSED.items():
             if re.match(pattern, start):
                 raise InputError(f"It is {what}. Save it as CSV, xlsx or Parquet.")
-        check_bytes(path.stat().st_size)
-        stream = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
-        data = bytearray()
-        while block := stream.read(2**24):
-            data += block
-            check_bytes(len(data), MOST_BYTES)
-    decisions: list[str] = []
-    text = to_utf8(data, reading.encoding, decisions)
-    del data
-    named_json = {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes[-2:]}
-    if named_json or re.match(rb'\s*(\[\s*)?\{\s*"', text[:256]):
-        return _formats.read_json(text, decisions)
-    return read_delimited(text, reading, verbatim, decisions)
+        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            with _formats.damaged("zip, xlsx or .npz"):
+                archive = zipfile.ZipFile(file)
+            names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", n)]
+            if names and all(name.endswith(".npy") for name in names):
+                return _formats.read_npz(path, reading.sheet, verbatim)
+            check_bytes(sum(entry.file_size for entry in archive.infolist()))
+            if "xl/workbook.xml" in names:
+                found, source.unit = _workbooks.read_xlsx(path, archive, reading.sheet, said), "row"
+            elif len(names := _formats.pick(names, reading.sheet)) != 1:
+                raise InputError(f"It holds {listing(names) or 'nothing'}. Name one with --sheet.")
+            else:
+                with _formats.damaged("zip"):
+                    member = archive.open(names[0])
+                found = _from_text(member, names[0], reading, said)
+        elif start.startswith(b"\xd0\xcf\x11\xe0"):
+            found, source.unit = _workbooks.read_xls(path, reading.sheet, said), "row"
+        else:
+            check_bytes(path.stat().st_size)
+            stream: Any = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
+            found = _from_text(stream, path.name, reading, said)
+    if isinstance(found, Source):
+        return found
+    source.separator = found.separator
+    return arrange(found, source, reading.header, verbatim, as_written)
 
 
 def _typed(
-    source: Source, reading: Reading, verbatim: bool, labels: Collection[str] = ()
+    source: Source, reading: Reading, verbatim: bool, labels: Collection[str] = (), only: Any = None
 ) -> tuple[Any, list[str]]:
-    names = source.names
+    frame, names = source.frame, list(source.frame.columns)
     if len(set(names)) < len(names):
         raise InputError("Some of its columns share a name. Rename them.")
-    ignored = [find_column(names, name, "--ignore") for name in reading.ignore]
+    if ignored := [find_column(names, name, "--ignore") for name in reading.ignore]:
+        frame = frame.drop(columns=ignored)
+    if not frame.shape[1]:
+        raise InputError("It has no columns to read.")
     reader = ColumnReader(
         source.place,
         from_file=True,
         verbatim=verbatim,
-        separator=source.separator,
+        separator=source.separator or ",",
         decimal=reading.decimal,
         dates=reading.dates,
         missing=frozenset(word.strip() for word in reading.missing),
         text=[find_column(names, name, "--text") for name in reading.text],
         labels=[find_column(names, name, "--id") for name in labels],
+        marks={"."} if source.separator and any(t.kind == "f" for t in frame.dtypes) else set(),
     )
-    if source.frame is None:
-        wanted = [name for name in names if name not in ignored]
-        frame = pd.DataFrame(reader.read({n: functools.partial(source.cells, n) for n in wanted}))
-    else:
-        frame = source.frame.drop(columns=ignored) if ignored else source.frame
-        if not verbatim or reading.text or reading.missing:
-            frame = reader.read_frame(frame)
-    if not frame.shape[1]:
-        raise InputError("It has no columns to read.")
+    if source.separator or not verbatim or reading.text or reading.missing:
+        frame = reader.read_frame(frame, only and only(frame))
     return frame, reader.decisions
+
+
+def _sums_the_rest(frame: Any, row: int) -> bool:
+    """Whether a row holds the other rows' sums in most numeric columns, whatever it is called."""
+    numbers = frame.select_dtypes(["int64", "float64"]).iloc[:, :64]
+    own, head = numbers.iloc[row].to_numpy(float), numbers.iloc[1:-1][:1000]
+    likely = ((head > 0).sum() > 2) & (own > head.max())
+    if likely.sum() < max(2, len(own) / 2):
+        return False
+    with np.errstate(all="ignore"):
+        return np.isclose(numbers.sum(), 2 * own, 1e-4, 0)[likely].sum() >= max(2, len(own) / 2)
 
 
 def read_table(
@@ -120,37 +156,52 @@ def read_table(
     *,
     verbatim: bool = False,
     labels: Collection[str] = (),
+    only: Callable[[Any], Collection[Any]] | None = None,
 ) -> Table:
-    """Read a CSV, TSV, JSON Lines, Parquet, xlsx, .npy or .npz file.
+    """Read a CSV, TSV, JSON Lines, Parquet, Excel, .npy or .npz file.
 
     Numbers, booleans and dates get their types, and nothing is encoded or filled in.
     `verbatim` is for data that the user's own code will see: text and dates stay as written,
-    and empty records are kept. The columns in `labels` may mix numbers and words.
+    empty records are kept, and no cell is made missing. The columns in `labels` may mix numbers
+    and words. `only` picks the columns to type from the untyped frame.
     """
-    path, reading = Path(path), reading or Reading()
+    path, flags = Path(path), reading or Reading()
+
+    def as_written(names: list[Any]) -> list[Any]:
+        if flags.missing or flags.decimal == ",":
+            return names
+        named = [name for wanted in (*flags.text, *labels) for name in matching(names, wanted)]
+        return [*named, *filter(named_like_id, names)]
+
     with _about(path):
-        source = _open(path, reading, verbatim)
-        if not len(source):
+        source = _open(path, flags, verbatim, as_written)
+        if not len(source.frame):
             raise InputError("It has no rows of data. If its only line is one, pass --header 0.")
-        frame, decisions = _typed(source, reading, verbatim, labels)
-    source.packed = {}
-    array = source.array if frame is source.frame else None
+        frame, decisions = _typed(source, flags, verbatim, labels, only)
+    array, source.frame = source.array if frame is source.frame else None, None
+    for row in (0, -1) if source.separator and not (verbatim or only) and flags.header != 0 else ():
+        if _sums_the_rest(frame, row):
+            decisions.append(f"{source.place(row).capitalize()} was skipped: it sums the others.")
+            frame = frame.drop(frame.index[row]).reset_index(drop=True)
+            source.lines = np.delete(source.lines, row)
     return Table(frame, (*source.decisions, *decisions), source.place, array)
 
 
 def _joined(sources: Sequence[Source], paths: Sequence[Path]) -> Source:
     first, second = sources
-    if set(first.names) != set(second.names) and second.frame is None:
-        spelled = {str(name).casefold(): name for name in first.names}
-        renamed = {spelled.get(str(n).casefold(), n): runs for n, runs in second.packed.items()}
-        second.packed = renamed if len(renamed) == len(second.packed) else second.packed
-    if set(first.names) != set(second.names):
+    names = list(first.frame.columns)
+    if set(names) != set(second.frame.columns) and second.separator:
+        spelled = {str(name).casefold(): name for name in names}
+        second.frame.columns = [spelled.get(str(n).casefold(), n) for n in second.frame.columns]
+    if set(names) != set(second.frame.columns) or len(names) != second.frame.shape[1]:
         raise InputError(
-            f"Their columns differ: {listing(first.names)} against {listing(second.names)}. "
+            f"Their columns differ: {listing(names)} against {listing(second.frame)}. "
             "If the first line is a record, pass --header 0."
         )
-    shorter = int(len(second) < len(first))
-    if len(first) != len(second) and sources[shorter].blank_edges:
+    if first.padded != second.padded and names[:1] == [0] and first.separator == second.separator:
+        raise InputError("Only one has a space after every separator. Save both alike.")
+    shorter = int(len(second.frame) < len(first.frame))
+    if len(first.frame) != len(second.frame) and sources[shorter].blank_edges:
         raise InputError(
             f"{paths[shorter]} is the shorter, and starts or ends with a blank line that may be "
             "a missing value. Write NaN there, or delete the line."
@@ -158,16 +209,12 @@ def _joined(sources: Sequence[Source], paths: Sequence[Path]) -> Source:
     places = [
         f"{source.place(row)} of {path}"
         for source, path in zip(sources, paths, strict=True)
-        for row in range(len(source))
+        for row in range(len(source.frame))
     ]
-    joined = Source(lines=places, unit="", separator=first.separator)
-    if first.frame is not None and second.frame is not None:
-        joined.frame = pd.concat([first.frame, second.frame[first.names]])
-        return joined
-    for source in sources:
-        for name in first.names:
-            joined.packed.setdefault(name, []).extend(source.runs(name))
-    return joined
+    frames, separator = [first.frame, second.frame[names]], first.separator or second.separator
+    if separator:
+        frames = [pd.DataFrame({n: as_text(f[n], n) for n in names}, dtype=object) for f in frames]
+    return Source(frame=pd.concat(frames), lines=places, unit="", separator=separator)
 
 
 def read_pair(paths: Sequence[Path], reading: Reading) -> list[Table]:
@@ -175,13 +222,12 @@ def read_pair(paths: Sequence[Path], reading: Reading) -> list[Table]:
     sources = []
     for path in paths:
         with _about(path):
-            sources.append(_open(path, reading, verbatim=True))
+            sources.append(_open(path, reading, verbatim=True, as_written=list))
     with _about(*paths):
         joined = _joined(sources, paths)
         frame, decisions = _typed(joined, reading, verbatim=True)
-    tables, cut, untouched = [], len(sources[0]), frame is joined.frame
+    tables, cut, untouched = [], len(sources[0].frame), frame is joined.frame
     for source, part in zip(sources, (frame.iloc[:cut], frame.iloc[cut:]), strict=True):
-        part = part if joined.frame is not None else part.reset_index(drop=True)
         said = (*source.decisions, *decisions)
         tables.append(Table(part, said, source.place, source.array if untouched else None))
     return tables

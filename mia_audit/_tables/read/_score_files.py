@@ -1,11 +1,13 @@
 """Find the scores and the membership bits in a table."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mia_audit._tables.encode._labels import id_columns
+from mia_audit._tables.encode._columns import kind_of
+from mia_audit._tables.encode._labels import id_columns, named_like_id
 from mia_audit._tables.encode._words import (
     cell_text,
     column_name,
@@ -14,21 +16,33 @@ from mia_audit._tables.encode._words import (
     listing,
     quoted,
 )
-from mia_audit._tables.read._reader import Table
+from mia_audit._tables.read._reader import Table, read_table
+from mia_audit._tables.read._source import Reading
 from mia_audit.errors import InputError
 
-_BITS = dict.fromkeys(("1", "true", "yes", "in", "member", "t", "y"), 1) | dict.fromkeys(
-    ("0", "false", "no", "out", "non-member", "nonmember", "non_member", "f", "n"), 0
+_IN = r"1(\.0*)?|\+1|t(rue)?|y(es)?|in|members?|train(ing)?"
+_OUT = r"0(\.0*)?|-1(\.0*)?|f(alse)?|no?|out|non[-_ ]?members?|test|h[eo]ld[-_ ]?out"
+_MARKS = "membership (1/0, 1/-1, true/false, yes/no, in/out or train/test)"
+# In order of preference. A column named `label` may be a class, so it must be the only choice.
+_MEMBER_NAMES = (
+    "(is|was)?(member(s|ship)?|in|included|intrain(ing)?(set)?)",
+    "membership(bit|label|status|flag|true|truth)",
 )
-# Each in order of preference. A column named `label` may be a class, so it must be the only choice.
-_MEMBER_NAMES = ("(is|was)?(member(s|ship)?|in|included|intrain(ing)?(set)?)", "membership.*")
 _SCORE_NAMES = ("scores?", ".*scores?")
+_GUESS = re.compile(r"(?i)pred|guess|attack|infer|decision|correct|hat\b")
 
 
 def _bits(column: Any) -> np.ndarray:
     """1 for a member, 0 for a non-member, and -1 for any other cell."""
     codes, values = column.factorize(use_na_sentinel=False)
-    return np.array([_BITS.get(cell_text(value).strip().lower(), -1) for value in values])[codes]
+    if len(values) > 20 + len(codes) / 10:
+        return np.full(len(codes), -1)
+    words = [cell_text(value).strip().lower() for value in values]
+    if {"0", "1"} <= set(words):  # Then -1 is a third mark.
+        words = ["" if word == "-1" else word for word in words]
+    return np.array(
+        [1 if re.fullmatch(_IN, w) else 0 if re.fullmatch(_OUT, w) else -1 for w in words]
+    )[codes]
 
 
 def _named(names: list[Any], patterns: tuple[str, ...]) -> list[Any]:
@@ -46,49 +60,106 @@ def _only(found: list[Any], names: list[Any], what: str, flag: str) -> Any:
     raise InputError(f"{problem}. The file needs one row per round; name the column with {flag}.")
 
 
-def scores_and_members(
-    table: Table, score: str | None, member: str | None
-) -> tuple[np.ndarray, np.ndarray, str]:
-    """The two columns, and the decision in words. No cell is ever filled in or dropped."""
-    frame, names = table.frame, list(table.frame.columns)
-    scores = [] if score is None else [find_column(names, score, "--score-column")]
-    members = [] if member is None else [find_column(names, member, "--member-column")]
-    members = members or _named([name for name in names if name not in scores], _MEMBER_NAMES)
-    scores = scores or _named([name for name in names if name not in members], _SCORE_NAMES)
-    if not members:  # Mostly bits, so that a stray cell is reported as such.
-        binary = [n for n in names if n not in scores and (_bits(frame[n]) >= 0).mean() > 0.9]
-        members = [name for name in binary if (_bits(frame[name]) >= 0).all()] or binary
-    marks = "membership (1/0, true/false, yes/no or in/out)"
-    member = _only(members, names, marks, "--member-column")
-    if not scores:
-        others = frame.drop(columns=[member])
-        ids = id_columns(others)
-        scores = [n for n in others.columns if n not in ids and others[n].dtype.kind in "biuf"]
-    score = _only(scores, names, "the scores", "--score-column")
-    if score == member:
-        raise InputError(f"Column {quoted(score)} cannot be both the score and the membership.")
+def _is_numeric(column: Any) -> bool:
+    kinds = [kind_of(cell_text(cell)) for cell in column.iloc[:100]]
+    return kinds.count("number") + kinds.count("boolean") > kinds.count("word") + kinds.count(
+        "date"
+    )
 
-    bits = _bits(frame[member])
-    if (bad := bits < 0).any():
-        row = int(bad.argmax())
-        cell = cell_text(frame[member].iloc[row])
+
+def _find(frame: Any, score: str | None, member: str | None) -> tuple[list[Any], Any, list[Any]]:
+    """The score column, the membership, and other columns of bits that could be the membership.
+
+    Without a membership there are two score columns: the members' and the others'.
+    """
+    names = list(frame.columns)
+    given = [] if score is None else [score] if score in names else score.split(",", 1)
+    scores = [find_column(names, name, "--score-column") for name in given]
+    if len(scores) == 2 and member is None and scores[0] != scores[1]:
+        return scores, None, []
+    rivals: list[Any] = []
+    if member is not None:
+        members = [find_column(names, member, "--member-column")]
+    else:  # Mostly bits, so that a stray cell is reported as such.
+        members = _named([name for name in names if name not in scores], _MEMBER_NAMES)
+        scores = scores or _named([name for name in names if name not in members], _SCORE_NAMES)
+        bits = {name: _bits(frame[name]) for name in names if name not in scores}
+        rivals = [n for n in bits if (bits[n] >= 0).mean() > 0.9 and (bits[n] == 1).any()]
+        members = members or [name for name in rivals if (bits[name] >= 0).all()] or rivals
+        sides = [
+            _named(names, (f"({side})_?(scores?|loss(es)?)|(scores?|loss)({side})",))
+            for side in (_IN, _OUT)
+        ]
+        if not members and score is None and len(sides[0]) == len(sides[1]) == 1:
+            return sides[0] + sides[1], None, []
+        if len(members) == 1 and _GUESS.search(str(members[0])):
+            raise InputError(
+                f"Column {quoted(members[0])} sounds like the attack's guess. Name the true "
+                "membership with --member-column."
+            )
+    found = _only(members, names, _MARKS, "--member-column")
+    others = frame.drop(columns=[found])
+    scores = scores or _named(list(others.columns), _SCORE_NAMES)
+    if not scores:
+        numeric = others.loc[:, [_is_numeric(column) for _, column in others.items()]]
+        ids = [*filter(named_like_id, numeric), *id_columns(numeric.select_dtypes("number"))]
+        scores = [name for name in numeric.columns if name not in ids]
+    if _only(scores, names, "the scores", "--score-column") == found:
+        raise InputError(f"Column {quoted(found)} cannot be both the score and the membership.")
+    return scores, found, [name for name in rivals if name not in (found, *scores)]
+
+
+def _scores(table: Table, name: Any, may_end_early: bool) -> np.ndarray:
+    if table.frame[name].dtype.kind not in "biuf":
         raise InputError(
-            f"Column {quoted(member)} must mark {marks}, but {table.place(row)} "
-            f"{f'has {quoted(cell)}' if cell else 'is missing'}. Correct it."
+            f"Column {quoted(name)} does not hold numbers. Name the scores with --score-column."
         )
-    if frame[score].dtype.kind not in "biuf":
-        raise InputError(
-            f"Column {quoted(score)} does not hold numbers. Name the scores with --score-column."
-        )
-    values = frame[score].to_numpy(np.float64, na_value=np.nan)
+    values = table.frame[name].to_numpy(np.float64, na_value=np.nan)
+    if may_end_early:
+        values = values[: len(values) - np.isnan(values[::-1]).argmin()]
     if (bad := np.isnan(values)).any():
         raise InputError(
-            f"Column {quoted(score)} has {counted(int(bad.sum()), 'missing or NaN score')}, the "
+            f"Column {quoted(name)} has {counted(int(bad.sum()), 'missing or NaN score')}, the "
             f"first in {table.place(int(bad.argmax()))}. Filling them in or dropping them could "
-            "bias the bound, so give each a value that does not depend on its membership."
+            "bias the bound, so give each a number that does not depend on its membership."
         )
-    decision = (
-        f"Scores are {column_name(score)} (--score-column), and membership is "
-        f"{column_name(member)} (--member-column)."
+    return values
+
+
+def read_scores(
+    path: Path, reading: Reading, score: str | None, member: str | None
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The scores, the membership and the decisions. No cell is ever filled in or dropped."""
+    found = []
+
+    def score_columns(frame: Any) -> list[Any]:
+        found.append(_find(frame, score, member))
+        return found[0][0]
+
+    table = read_table(path, reading, only=score_columns)
+    names, marks, rivals = found[0]
+    values, *outside = (_scores(table, name, marks is None) for name in names)
+    if marks is None:
+        said = (
+            f"The {len(values):,} scores of members are {column_name(names[0])}, and the "
+            f"{len(outside[0]):,} of others are {column_name(names[1])} (--score-column IN,OUT). "
+            "Every cell must come from a run of its own."
+        )
+        scores = np.r_[values, outside[0]]
+        return scores, np.arange(len(scores)) < len(values), [*table.decisions, said]
+    bits = _bits(table.frame[marks])
+    if (bad := bits < 0).any():
+        cell = cell_text(table.frame[marks].iloc[row := int(bad.argmax())])
+        raise InputError(
+            f"Column {quoted(marks)} must mark {_MARKS}, but {table.place(row)} "
+            f"{f'has {quoted(cell)}' if cell else 'is missing'}. Correct it."
+        )
+    # Bits that a threshold on the score gives exactly may be the attack's guesses, whatever
+    # they are called.
+    if rivals and np.count_nonzero(np.diff(bits[np.argsort(values)])) == 1:
+        _only([marks, *rivals], [], _MARKS, "--member-column")
+    said = (
+        f"Scores are {column_name(names[0])} (--score-column), and membership is "
+        f"{column_name(marks)} (--member-column)."
     )
-    return values, bits == 1, decision
+    return values, bits == 1, [*table.decisions, said]

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mia_audit._core import _checks
-from mia_audit._tables.encode._words import as_text
 from mia_audit.errors import InputError
 
 MOST_BYTES = 10**9
@@ -37,36 +36,16 @@ class Reading:
 
 @dataclass
 class Source:
-    """A file's cells before they are typed: `packed` text, or a `frame` from a typed format.
-
-    A packed column is a list of runs of cells joined by NUL, which takes a fraction of the
-    memory that a string per cell would.
-    """
+    """A file's cells before they are typed."""
 
     decisions: list[str] = field(default_factory=list)
-    packed: dict[Any, list[str]] = field(default_factory=dict)
     frame: Any = None
     array: Any = None  # The frame's values in their own shape, if the file held one array.
     lines: Any = None  # Each row's line in the file.
     unit: str = "line"
-    separator: str = ","
+    separator: str | None = None  # None for a format that has types of its own.
+    padded: bool = False  # Whether spaces follow the separators.
     blank_edges: int = 0  # Blank lines skipped around a single column.
-
-    @property
-    def names(self) -> list[Any]:
-        return list(self.packed if self.frame is None else self.frame.columns)
-
-    def __len__(self) -> int:
-        return len(self.lines if self.frame is None else self.frame)
-
-    def cells(self, name: Any) -> list[str]:
-        return "\0".join(self.packed[name]).split("\0") if len(self) else []
-
-    def runs(self, name: Any) -> list[str]:
-        """A column in packed form, whichever form the source has."""
-        if self.frame is None:
-            return self.packed[name]
-        return [cell.replace("\0", "") for cell in as_text(self.frame[name], name)]
 
     def place(self, row: int) -> str:
         return f"row {row}" if self.lines is None else f"{self.unit} {self.lines[row]}".lstrip()
