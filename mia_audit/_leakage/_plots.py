@@ -28,7 +28,7 @@ def _legible(label: Any, table_labels: Any) -> str:
         font_manager.get_font(font_manager.findfont(font_manager.FontProperties())),
         plain(label, 24),
     )
-    if all(font.get_char_index(ord(letter)) for letter in text):
+    if table_labels is None or all(font.get_char_index(ord(letter)) for letter in text):
         return text
     return plain(", ".join(f"#{row}" for row in table_labels.get_indexer_for([label])), 24)
 

@@ -129,7 +129,8 @@ def calibrated(summary: Summary, fields: dict[str, Any]) -> Summary:
     )
 
 
-def ranking_plot(ranking: Any, table_labels: Any) -> Any:
+def ranking_plot(ranking: Any, table_labels: Any = None) -> Any:
+    """`table_labels`, in the table's order, give positions to show for labels that cannot be."""
     columns = (ranking[name].to_numpy() for name in ("advantage", "perfectly_exposed"))
     return ranking_figure(ranking.index, *columns, table_labels)
 

@@ -48,7 +48,8 @@ def grouped_table(
         raise InputError("Every column is named by --by, so none is left to average.")
     frame = table.frame.drop(columns=list(aside)) if aside else table.frame
     encoded = encode(frame, ids=columns if ids else None, sparse=sparse)
-    encoded = dataclasses.replace(encoded, decisions=table.decisions + encoded.decisions)
+    decisions = tuple(dict.fromkeys(table.decisions + encoded.decisions))
+    encoded = dataclasses.replace(encoded, decisions=decisions)
     return encoded, [table.frame[group] for group in groups]
 
 

@@ -1,6 +1,5 @@
 """A table as a matrix of numbers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,11 +24,7 @@ class Encoded:
 
 
 def encode(
-    reference: Any,
-    candidates: Any = None,
-    *,
-    ids: Sequence[Any] | None = None,
-    sparse: bool = False,
+    reference: Any, candidates: Any = None, *, ids: Any = None, sparse: bool = False
 ) -> Encoded:
     """Arrays pass through uncopied. `ids` overrides the guess of which columns label the rows.
 
@@ -41,9 +36,5 @@ def encode(
         from mia_audit._tables.encode._frames import encode_frames
 
         return Encoded(*encode_frames(reference, candidates, ids, sparse))
-    return Encoded(
-        as_matrix("reference", reference),
-        None if candidates is None else as_matrix("candidates", np.atleast_2d(candidates)),
-        None,
-        None,
-    )
+    others = None if candidates is None else as_matrix("candidates", np.atleast_2d(candidates))
+    return Encoded(as_matrix("reference", reference), others, None, None)

@@ -6,11 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    name[:length]: number
-    for number, name in enumerate(_NAMES.split(), 1)
-    for length in (3, 4, len(name))
-}
+_MONTHS = {name[:k]: i for i, name in enumerate(_NAMES.split(), 1) for k in (3, 4, None)}
 _CLOCK = r"(?P<h>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
 # A zone's letters, such as IST, can mean several offsets, so only digits move a time.
 _ZONE = r"(?:z|utc|[a-z]{2,3}t)? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"

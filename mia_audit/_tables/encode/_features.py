@@ -29,10 +29,8 @@ def _numbers(name: Any, column: Any) -> np.ndarray:
         ticks = column.to_numpy(f"{kind}[us]", na_value=np.array("NaT", kind)[()])
         return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / 86_400e6)
     if column.dtype.kind not in "biuf":
-        raise InputError(
-            f"Column {quoted(name)} holds values of type {column.dtype} where real numbers are "
-            f"needed. Convert it, or drop it {_DROP}."
-        )
+        found = f"values of type {column.dtype} where real numbers are needed"
+        raise InputError(f"Column {quoted(name)} holds {found}. Convert it, or drop it {_DROP}.")
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
@@ -46,11 +44,8 @@ def _folded(word: str) -> str:
     return word.casefold() if len(word) > 2 or word.lower() == "no" else word
 
 
-def _category_codes(
-    name: Any, sides: list[Any], notes: dict[str, list[Any]]
-) -> tuple[list[np.ndarray], list[str]]:
+def _category_codes(name: Any, sides: list[Any], notes: Any) -> tuple[list[np.ndarray], list[str]]:
     """Each cell's place among the reference's sorted categories; one past the end if unseen."""
-    declared = isinstance(sides[0].dtype, pd.CategoricalDtype)
     found = []
     for side in sides:
         codes, values = pd.factorize(side, use_na_sentinel=False)
@@ -58,7 +53,7 @@ def _category_codes(
             _check_categories(name, len(values))
         found.append((codes, [tidy(cell_text(value)) for value in values]))
     spellings = {word for _, words in found for word in words}
-    if not declared:
+    if not isinstance(sides[0].dtype, pd.CategoricalDtype):
         found = [(codes, list(map(_folded, words))) for codes, words in found]
         if len({word for _, words in found for word in words}) < len(spellings):
             notes["Merged words that differ in case, width or a final stop (--text)"].append(name)
@@ -104,10 +99,8 @@ def _fill(matrices: list[np.ndarray], names: list[Any], decisions: list[str]) ->
                 cells += int(absent.sum())
         filled.append(matrix)
     if touched:
-        decisions.append(
-            f"Filled {counted(cells, 'missing cell')} with the column's median: "
-            f"{listing(touched.values())}."
-        )
+        count = counted(cells, "missing cell")
+        decisions.append(f"Filled {count} with the column's median: {listing(touched.values())}.")
     if blank:
         if len(blank) == len(names):
             raise InputError("Every cell of the reference is missing.")
@@ -118,73 +111,54 @@ def _fill(matrices: list[np.ndarray], names: list[Any], decisions: list[str]) ->
     return filled
 
 
-def _check_size(widths: dict[Any, int]) -> None:
-    if (added := sum(widths.values())) > MOST_INDICATORS:
-        worst = sorted(widths, key=lambda name: -widths[name])
-        raise InputError(
-            f"One-hot encoding would give {added:,} features, and the limit is "
-            f"{MOST_INDICATORS:,}. Group the categories of the largest columns, or drop them "
-            f"{_DROP}: {listing(f'{name} ({widths[name]})' for name in worst)}."
-        )
-
-
-def features(
-    reference: Any, candidates: Any, sparse: bool
-) -> tuple[list[Any], list[str], list[str]]:
+def features(frames: list[Any], sparse: bool) -> tuple[list[Any], list[str], list[str]]:
     """One matrix per frame, the column behind each feature, and the decisions."""
-    frames = [reference] if candidates is None else [reference, candidates]
-    names, decisions = reference.columns.tolist(), list[str]()
+    names, decisions = frames[0].columns.tolist(), list[str]()
     dtypes = [frame.dtypes.tolist() for frame in frames]
     plain = np.all([[isinstance(t, np.dtype) and t.kind in "biuf" for t in s] for s in dtypes], 0)
     if plain.all():
         # Only a frame of one type can be viewed without a copy.
-        matrices = [
-            frame.to_numpy(None if len(set(types)) == 1 else np.float64)
-            for frame, types in zip(frames, dtypes, strict=True)
-        ]
+        matrices = [f.to_numpy(None if f.dtypes.nunique() == 1 else np.float64) for f in frames]
         return _fill(matrices, names, decisions), list(map(column_name, names)), decisions
 
     notes: dict[str, list[Any]] = defaultdict(list)
     widths = np.ones(len(names), dtype=int)
-    categories: dict[int, tuple[list[np.ndarray], np.ndarray]] = {}
+    # A text column holds, for now, the place of each row's indicator among its own, or -1.
+    matrices, coded = [np.empty(frame.shape, order="F") for frame in frames], []
+    for matrix, frame in zip(matrices, frames, strict=True):
+        matrix[:, plain] = frame.iloc[:, np.flatnonzero(plain)].to_numpy(np.float64)
     for j in map(int, np.flatnonzero(~plain)):
         name, dtype, sides = names[j], dtypes[0][j], [frame.iloc[:, j] for frame in frames]
         if dtype.kind in "OSU" and not _is_time(dtype):
             codes, known = _category_codes(name, sides, notes)
             # Two values need one feature, which makes yes/no the same as 1/0.
-            levels = np.arange(len(known) == 2, len(known) + (codes[-1].max() == len(known)))
-            categories[j], widths[j] = (codes, levels), len(levels)
+            first, unseen = int(len(known) == 2), codes[-1].max() == len(known)
+            values, widths[j] = [side - first for side in codes], len(known) - first + unseen
+            coded.append(j)
             notes["One-hot encoded"].append(name)
             if "" in known:
                 notes["Missing text is a category of its own"].append(name)
-            if levels[-1] == len(known):
+            if unseen:
                 notes["A category that the reference lacks exposes its candidate"].append(name)
         elif _is_time(dtype) != _is_time(dtypes[-1][j]) and all(s.notna().any() for s in sides):
-            raise InputError(
-                f"Column {quoted(name)} holds {dtype} in the reference and {dtypes[-1][j]} in the "
-                "candidates. Convert them to one type."
-            )
-        elif _is_time(dtype):
-            notes["Dates and times became numbers of days"].append(name)
-    _check_size({names[j]: widths[j] for j in categories})
+            both = f"{dtype} in the reference and {dtypes[-1][j]} in the candidates"
+            raise InputError(f"Column {quoted(name)} holds {both}. Convert them to one type.")
+        else:
+            values = [_numbers(name, side) for side in sides]
+            if _is_time(dtype):
+                notes["Dates and times became numbers of days"].append(name)
+        for matrix, side in zip(matrices, values, strict=True):
+            matrix[:, j] = side
+    if (added := widths[coded].sum()) > MOST_INDICATORS:
+        worst = (f"{names[j]} ({widths[j]})" for j in sorted(coded, key=lambda j: -widths[j]))
+        raise InputError(
+            f"One-hot encoding would give {added:,} features; the limit is {MOST_INDICATORS:,}. "
+            f"Group the categories of the largest columns, or drop them {_DROP}: {listing(worst)}."
+        )
     decisions += [f"{note}: {listing(noted)}." for note, noted in notes.items()]
-
-    matrices = []
-    for side, frame in enumerate(frames):
-        # A text column holds, for now, the place of each row's indicator among its own, or -1.
-        matrix = np.empty(frame.shape, order="F")
-        matrix[:, plain] = frame.iloc[:, np.flatnonzero(plain)].to_numpy(np.float64)
-        for j in map(int, np.flatnonzero(~plain)):
-            if j in categories:
-                matrix[:, j] = categories[j][0][side] - categories[j][1][0]
-            else:
-                matrix[:, j] = _numbers(names[j], frame.iloc[:, j])
-        matrices.append(matrix)
-    encoded: list[Any] = [
-        OneHotMatrix(m, widths, list(categories)) for m in _fill(matrices, names, decisions)
-    ]
+    found: list[Any] = [OneHotMatrix(m, widths, coded) for m in _fill(matrices, names, decisions)]
     cells = sum(map(len, frames)) * int(widths.sum())
-    if not (sparse and categories) or cells <= _MOST_DENSE_CELLS:
+    if not (sparse and coded) or cells <= _MOST_DENSE_CELLS:
         _checks.fits_in_memory(16.0 * cells, "The encoded table", "Use a sample of the rows.")
-        encoded = [matrix[:] for matrix in encoded]
-    return encoded, np.repeat(list(map(column_name, names)), widths).tolist(), decisions
+        found = [matrix[:] for matrix in found]
+    return found, np.repeat(list(map(column_name, names)), widths).tolist(), decisions

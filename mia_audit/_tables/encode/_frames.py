@@ -51,9 +51,7 @@ def _typed(frame: Any, role: str, decisions: list[str], text: Sequence[Any] = ()
     return typed
 
 
-def encode_frames(
-    reference: Any, candidates: Any, ids: Sequence[Any] | None, sparse: bool
-) -> tuple[np.ndarray, np.ndarray | None, list[str], Any, tuple[str, ...]]:
+def encode_frames(reference: Any, candidates: Any, ids: Any, sparse: bool) -> tuple[Any, ...]:
     """The fields of `Encoded`."""
     decisions: list[str] = []
     if not is_pandas(reference):
@@ -63,10 +61,8 @@ def encode_frames(
             candidates = candidates.to_frame().T
         candidates = _as_frame("candidates", candidates)
         if candidates.shape[1] != width:
-            raise InputError(
-                f"candidates have {candidates.shape[1]} columns and the reference has {width}; "
-                "they must have the same."
-            )
+            found = f"{candidates.shape[1]} columns and the reference has {width}"
+            raise InputError(f"candidates have {found}; they must have the same.")
         reference.columns = candidates.columns
     reference = _as_frame("reference", reference)
     chosen = ids is not None
@@ -103,6 +99,5 @@ def encode_frames(
         kinds = zip(table.columns, table.dtypes, strict=True)
         others = _typed(others, "candidates", decisions, [n for n, t in kinds if t.kind == "O"])
     labels, said = row_labels(ranked, ids, chosen)
-    matrices, columns, more = features(table, others, sparse)
-    encoded = None if others is None else matrices[1]
-    return matrices[0], encoded, columns, labels, (*decisions, *said, *more)
+    matrices, columns, more = features([table] if others is None else [table, others], sparse)
+    return matrices[0], [*matrices, None][1], columns, labels, (*decisions, *said, *more)

@@ -23,9 +23,8 @@ _PRIVATE = re.compile(
 )
 SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?")
 # A quick test that every name above passes, for tables with very many columns.
-_HINT = re.compile("id|ssn|mrn|no|nr|num|index|row|#|key|level|unnamed|nhs|phone|passport|social")
-_FEWEST_ROWS = 10
-_MOST_GROUPS = 20
+_HINT = re.compile("id|ssn|mrn|no|nr|num|index|row|#|key|level|name|nhs|mail|phone|passp|social")
+_FEWEST_ROWS, _MOST_GROUPS = 10, 20
 
 
 def named_like_id(name: Any) -> bool:
@@ -50,16 +49,14 @@ def _preference(name: Any, column: Any) -> int | None:
         return 3 if many and (text or named_like_id(name) or values.min() > 10**5) else None
     if named_like_id(name):
         return 0 if many else None
-    if not isinstance(name, str):
-        if not text:
-            start = values.iloc[0]
-            counts = start in (0, 1) and (values == start + np.arange(len(values))).all()
-            return 1 if unique and counts and len(values) >= _FEWEST_ROWS else None
-    elif SAVED_INDEX.fullmatch(name) or _COUNTER.fullmatch(name):
+    if not isinstance(name, str):  # Without a header, only a count from 0 or 1 shows itself.
+        counts = (
+            values.dtype.kind in "iu" and values.iloc[0] in (0, 1) and (np.diff(values) == 1).all()
+        )
+        return 1 if counts and len(values) >= _FEWEST_ROWS else None
+    if SAVED_INDEX.fullmatch(name) or _COUNTER.fullmatch(name):
         return 1 if unique or (name.startswith("Unnamed") and distinct > _MOST_GROUPS) else None
-    elif text and _NAME.fullmatch(name) and distinct > len(values) / 2:
-        return 2
-    return None
+    return 2 if text and _NAME.fullmatch(name) and distinct > len(values) / 2 else None
 
 
 def free_text(frame: Any) -> list[Any]:
@@ -67,26 +64,19 @@ def free_text(frame: Any) -> list[Any]:
     found = []
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
         if dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype | pd.PeriodDtype):
-            distinct, filled = frame[name].nunique(), frame[name].count()
-            if distinct > max(_MOST_GROUPS, filled / 2) or distinct >= max(
-                _FEWEST_ROWS, 0.9 * filled
-            ):
+            count, filled = frame[name].nunique(), frame[name].count()
+            if count > max(_MOST_GROUPS, filled / 2) or count >= max(_FEWEST_ROWS, 0.9 * filled):
                 found.append(name)
     return found
 
 
 def id_columns(frame: Any) -> list[Any]:
     """The columns that identify rows, the best label first."""
-    found = []
-    for j, (name, dtype) in enumerate(zip(frame.columns.tolist(), frame.dtypes, strict=True)):
-        if isinstance(name, str):
-            likely = bool(_HINT.search(name.lower()))
-        else:
-            likely = j == 0 and frame.shape[1] > 1 and dtype.kind in "iu"
-        if likely or dtype.kind == "O":
-            column = frame.iloc[:, j]
-            if (preference := _preference(name, column)) is not None:
-                found.append((preference, -column.nunique(), str(name).casefold(), j))
+    found, several = [], frame.shape[1] > 1
+    for j, name in enumerate(frame.columns.tolist()):
+        likely = _HINT.search(name.lower()) if isinstance(name, str) else several and not j
+        if likely and (preference := _preference(name, column := frame.iloc[:, j])) is not None:
+            found.append((preference, -column.nunique(), str(name).casefold(), j))
     return [frame.columns[j] for *_, j in sorted(found)]
 
 
@@ -101,8 +91,7 @@ def row_labels(frame: Any, ids: Sequence[Any], chosen: bool) -> tuple[Any, list[
     decisions = [f"Rows are labelled by {name}, which is not a feature (--id)."]
     if ids[1:]:
         decisions.append(f"Left out as identifiers, not features: {listing(ids[1:])}.")
-    absent = column.isna().to_numpy()
-    values = column.dropna()
+    absent, values = column.isna().to_numpy(), column.dropna()
     if values.dtype.kind == "f" and _whole(values) and (values.abs() < 2**63).all():
         values = values.astype(np.int64)
     if repeats := int(values.duplicated().sum()):
@@ -115,8 +104,6 @@ def row_labels(frame: Any, ids: Sequence[Any], chosen: bool) -> tuple[Any, list[
     labels = np.empty(len(column), dtype=object)
     labels[~absent] = values.tolist()
     labels[absent] = [f"#{row}" for row in np.flatnonzero(absent)]
-    decisions.append(
-        f"{name} is missing in {counted(int(absent.sum()), 'row')}, labelled by position "
-        "instead (#0 is the first)."
-    )
+    rows = counted(int(absent.sum()), "row")
+    decisions.append(f"{name} is missing in {rows}, labelled by position (#0 is the first).")
     return pd.Index(labels, name=ids[0]), decisions

@@ -1,6 +1,7 @@
-"""Find the table in delimited text: its header, and no titles, empty rows, totals or notes."""
+"""Find the table among rows of cells: the title, the header, empty rows, totals and notes."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -8,153 +9,250 @@ import numpy as np
 import pandas as pd
 
 from mia_audit._tables.encode._columns import bare_numbers, kind_of
-from mia_audit._tables.encode._words import counted, listing
-from mia_audit._tables.read._cells import Cells, Row, next_line
-from mia_audit._tables.read._header import Head, column_names, count_filled
+from mia_audit._tables.encode._labels import named_like_id
+from mia_audit._tables.encode._words import counted, listing, tidy
+from mia_audit._tables.read._delimited import Cells, Row, next_line
 from mia_audit._tables.read._source import Source
 from mia_audit.errors import InputError
 
 # From the columns' names to those whose cells are needed as written, even if they are numbers.
 AsWritten = Callable[[list[Any]], Collection[Any]]
 
-_HEAD_ROWS, _TAIL_ROWS = 100, 20
+_HEAD_ROWS, _HEAD_COLUMNS, _TAIL_ROWS = 100, 64, 20
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
 _AVERAGE = re.compile(r"(?i)(average|mean):?")
+_UNIT = re.compile(r"[-–—]*|\(\D.*\)|\[\D.*\]")
 
 
-def _split_head(
-    head: list[Row], source: Source, header: int | None, verbatim: bool
-) -> tuple[Row | None, int, int]:
-    """The header if there is one, the records' usual width, and the line on which they begin."""
-    rows = [row for row in head if count_filled(row[1])][:_HEAD_ROWS]
-    unit, decisions = source.unit, source.decisions
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+class _Head:
+    """The first rows that hold anything, judged against the columns that they settle into."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = [[cell.strip() for cell in cells] for _, cells in rows]
+        self.after_gap = np.diff([line for line, _ in rows], prepend=rows[0][0]) > 1
+        widths = Counter(map(len, self.rows + self.rows[len(rows) // 2 :]))
+        self.width = max(widths, key=lambda width: (widths[width], width))
+        body = [cells for cells in self.rows[1:] or self.rows if len(cells) == self.width]
+        self.used = max(map(_filled, body), default=self.width)
+        self.typed = []
+        for j in range(min(self.width, _HEAD_COLUMNS)):
+            kinds = Counter(kind_of(cells[j]) for cells in body[-30:])
+            if kinds.total() - kinds["missing"] >= max(1, 2 * kinds["word"]):
+                self.typed.append(j)
+
+    def count(self, i: int) -> tuple[int, int]:
+        """Row i's words, and its values, in the columns that hold values."""
+        kinds = Counter(kind_of(self.rows[i][j]) for j in self.typed if j < len(self.rows[i]))
+        return kinds["word"], kinds.total() - kinds["word"] - kinds["missing"]
+
+    def is_all_words(self, i: int) -> bool:
+        return self.count(i)[0] > 0 == self.count(i)[1]
+
+    def is_title(self, i: int) -> bool:
+        cells, filled = self.rows[i], _filled(self.rows[i])
+        if kind_of(next(filter(None, cells))) != "word":
+            return False
+        comment, ragged = cells[0].startswith("#"), len(cells) != self.width
+        if (comment or ragged) and self._header_follows(i):
+            return True
+        if ragged and self.after_gap[i + 1 : i + 2].any() and filled < self.used:
+            return True
+        if comment:  # NumPy writes its header as one.
+            return ragged
+        if filled == 1:  # Beside a saved index, one name is a whole header.
+            return self.used > 1 and not (self.used == 2 and not cells[0])
+        return filled < self.used - 1 and filled <= max(2, self.used / 2)
+
+    def _header_follows(self, i: int) -> bool:
+        for k in range(i + 1, len(self.rows)):
+            if len(self.rows[k]) == self.width and not self.rows[k][0].startswith("#"):
+                return self.is_all_words(k) if self.typed else self.after_gap[k]
+        return False
+
+    def is_numbered(self, i: int) -> bool:
+        """Whether row i names its columns 0, 1, 2, as pandas does, or by years."""
+        cells = self.rows[i]
+        names = cells if cells[0].isdigit() else cells[1:]
+        if not names or not all(re.fullmatch("[0-9]{1,9}", name) for name in names):
+            return False
+        numbers = list(map(int, names))
+        below = [cell for row in self.rows[i + 1 :] for cell in row[-len(names) :][:_HEAD_COLUMNS]]
+        if numbers == list(range(len(names))):
+            if not cells[0]:
+                return all(row[0] for row in self.rows[i + 1 :])
+            unlike = not all(cell.isdigit() or not cell for cell in below)
+            return len(names) == len(cells) and len(names) >= (2 if unlike else 6)
+        years = sorted(set(numbers)) == numbers and numbers[0] >= 1900 and numbers[-1] <= 2100
+        like = sum(bool(re.fullmatch(r"(19|20)\d\d", cell)) for cell in below)
+        return years and len(names) > 1 and like < len(below) / 2
+
+    def is_heading(self, i: int) -> bool:
+        """Whether row i is unlike the rows below it, as units, questions and codes are."""
+        cells, (unlike, alike), gaps = self.rows[i], self.count(i), 0
+        below = [row for row in self.rows[i + 1 :] if len(row) >= len(cells)]
+        for j, cell in enumerate(cells[:_HEAD_COLUMNS] if len(below) >= 8 else ()):
+            seen = {row[j] for row in below}
+            gaps += not cell and "" not in seen
+            if cell and j not in self.typed:  # Only among categories is a new word unusual.
+                alike += cell in seen
+                unlike += cell not in seen and 3 * len(seen) <= len(below)
+        units = not alike and all(map(_UNIT.fullmatch, cells))
+        return i + 1 < len(self.rows) and (units or (unlike > 3 * alike and unlike + gaps > 1))
+
+    def find(self, verbatim: bool) -> tuple[int | None, int]:
+        """The positions of the header, if any, and of the first row of data."""
+        count = len(self.rows)
+        top = next((i for i in range(count) if not self.is_title(i)), 0)
+        cells = self.rows[top][:_HEAD_COLUMNS]
+        if self.typed and not self.count(top)[0]:
+            if self.is_numbered(top) or any(map(named_like_id, cells)):
+                return top, top + 1
+            # With no header below them, sparse rows are records unless their shape says not.
+            whole = (i for i in range(top) if len(self.rows[i]) == self.width)
+            return None, next((i for i in whole if verbatim or self.count(i)[1]), top)
+        end = next((i for i in range(top + 1, count) if not self.count(i)[0]), count)
+        for i in range(top + 1, min(end + 3, count - 1)):  # A gap sets export details apart.
+            full = self.after_gap[i] and _filled(self.rows[i]) >= self.used
+            if full and self.is_all_words(i) and (i < end or self.count(i)[0] > 1):
+                top = i
+        if self.typed and top + 1 < count and self.is_heading(top + 1):  # Below group names?
+            top += len({"", *self.rows[top + 1]}) > len({"", *self.rows[top]})
+        records = (i for i in range(top + 1, count) if verbatim or not self.is_heading(i))
+        start = next(records, count)
+        if not self.typed:  # Among words, a header is a row whose words never come again.
+            below = {pair for row in self.rows[start:] for pair in enumerate(row)}
+            for j, cell in filter(lambda pair: pair[1], enumerate(cells)):
+                if kind_of(cell) != "word" or (j, cell) in below or cell.lower() in ("yes", "no"):
+                    return None, 0
+        return top, start
+
+
+def _names(cells: list[str], decisions: list[str]) -> list[Any]:
+    names: dict[str, None] = {}
+    copies: Counter[str] = Counter()
+    for j, cell in enumerate([re.sub(r"^# (?=\S)(?!of\b)", "", cells[0]), *cells[1:]]):
+        name = stem = tidy(cell) or f"Unnamed: {j}"
+        while name in names:
+            copies[stem] += 1
+            name = f"{stem}.{copies[stem]}"
+        names[name] = None
+    if copies:
+        decisions.append(f"Repeated column names got .1, .2 and so on: {listing(copies)}.")
+    return list(names)
+
+
+def _split_head(head: list[Row], source: Source, header: int | None) -> Any:
+    """The header's row if there is one, the records' width, and the line on which they begin."""
+    rows = [row for row in head if _filled(row[1])][:_HEAD_ROWS]
+    unit, say, verbatim = source.unit, source.decisions.append, source.verbatim
     if header and (not rows or rows[0][0] != header):
         raise InputError(f"--header {header} names no {unit} that holds anything.")
     if not rows and not (verbatim and head):
         raise InputError("It holds no cells.")
     if not rows:
         return None, max(1, *(len(cells) for _, cells in head)), head[0][0]
-    shape = Head(rows)
+    shape = _Head(rows)
     top, start = shape.find(verbatim) if header is None else (0, 1) if header else (None, 0)
     if skipped := [f"{rows[i][0]}" for i in range(start) if i != top]:
-        decisions.append(
-            f"Skipped as titles or headings, not data: {unit} {listing(skipped)} (--header)."
-        )
+        say(f"Skipped as titles or headings, not data: {unit} {listing(skipped)} (--header).")
     first = next_line(rows[start - 1]) if start else head[0][0]
     if top is None:
         if header is None:
-            decisions.append(
-                f"No header was found, so {unit} {rows[start][0]} is a record (--header)."
-            )
+            say(f"No header was found, so {unit} {rows[start][0]} is a record (--header).")
         return None, shape.width, first
-    line, cells = rows[top]
+    (line, cells), body = rows[top], shape.rows[start:]
     if header is None and (verbatim or not shape.is_all_words(top)):
-        decisions.append(f"{unit.title()} {line} is the header, not a record (--header 0).")
-    body = [row for _, row in rows[start:]]
-    one_more = all(len(row) == len(cells) + 1 and row[-1].strip() for row in body)
+        say(f"{unit.title()} {line} is the header, not a record (--header 0).")
+    one_more = all(len(row) == len(cells) + 1 and row[-1] for row in body)
     if one_more and len(cells) > 1 and len({row[0] for row in body}) == len(body) > 2:
         cells = ["", *cells]  # R leaves its row names without a heading.
     return (line, cells), shape.width, first
 
 
-def _is_total(cells: list[str], columns: list[np.ndarray]) -> bool:
+def _is_total(cells: list[str], columns: list[Any]) -> bool:
     j, word = next(((j, cell.strip()) for j, cell in enumerate(cells) if cell.strip()), (0, ""))
-    if not (_TOTAL.fullmatch(word) or (_AVERAGE.fullmatch(word) and "" in cells)):
-        return False
+    marked = _TOTAL.fullmatch(word) or (_AVERAGE.fullmatch(word) and "" in cells)
     # Either word can be a category too, and then other rows have it.
-    return j < len(columns) and sum(cell.strip() == word for cell in columns[j]) == 1
+    return bool(marked) and j < len(columns) and (columns[j].str.strip() == word).sum() == 1
 
 
-def _edges(
-    cells: Cells, columns: list[np.ndarray], bounds: np.ndarray, filled: np.ndarray, verbatim: bool
-) -> dict[int, str]:
-    """Which of the `filled` rows at either end are totals, or notes that follow a gap."""
-    found: dict[int, str] = {}
-    ends = np.r_[filled[:1], filled[2:][-_TAIL_ROWS:]]
-    rows = dict(zip(ends, cells.rows(bounds[ends], bounds[ends + 1]), strict=False))
-    last_record = max((i for i, row in rows.items() if count_filled(row) > 1), default=bounds[-1])
-    for i in ends[:0:-1]:
-        apart = i - last_record > np.count_nonzero((filled > last_record) & (filled <= i))
-        if _is_total(row := rows.get(i, []), columns):
-            found[i] = "a row of totals"
-        elif apart and count_filled(row) == 1 and kind_of("".join(row)) == "word":
-            found[i] = "a note below the table"
-        else:
+def _footer(cells: Cells, columns: list[Any], bounds: np.ndarray, filled: np.ndarray) -> list[int]:
+    """Which of the last `filled` rows are totals, or notes that follow a gap."""
+    tail, found = filled[-_TAIL_ROWS:], []
+    rows = dict(zip(tail, cells.rows(bounds[tail], bounds[tail + 1]), strict=False))
+    last_record = max((i for i in rows if _filled(rows[i]) > 1), default=len(bounds))
+    for i in list(rows)[:1:-1]:
+        apart = i - last_record > np.count_nonzero((tail > last_record) & (tail <= i))
+        if not (_is_total(rows[i], columns) or (apart and kind_of("".join(rows[i])) == "word")):
             break
-    if not verbatim and len(ends) > 1 and _is_total(rows.get(ends[0], []), columns):
-        found[ends[0]] = "a row of totals"
+        found.append(i)
     return found
 
 
-def arrange(
-    cells: Cells, source: Source, header: int | None, verbatim: bool, as_written: AsWritten
-) -> Source:
+def arrange(cells: Cells, source: Source, header: int | None, as_written: AsWritten) -> Source:
     """Fill `source` with the table's columns.
 
-    With `verbatim`, a row of empty cells is a record whose cells are missing, and so is a blank
-    line inside a single column.
+    Verbatim, a row of empty cells is a record, and so is a blank line inside a single column.
     """
-    head, unit, said = cells.head(header or cells.first_line), source.unit, source.decisions
-    heading, usual, first = _split_head(head, source, header, verbatim)
-    names = column_names(heading[1], said) if heading else list(range(usual))
-    width, sample = len(names), [row for line, row in head if line >= first]
-    written = set(as_written(names))
-    numbers = {
-        j: kind
-        for j, name in enumerate(names)
-        if name not in written and (kind := bare_numbers([r[j] for r in sample if len(r) > j]))
-    }
+    unit, say, verbatim = source.unit, source.decisions.append, source.verbatim
+    head, mark = cells.head(header or cells.first_line), cells.separator.encode()
+    heading, usual, first = _split_head(head, source, header)
+    names = _names(heading[1], source.decisions) if heading else list(range(usual))
+    width, numbers = len(names), {}
+    coded = (name for j, name in enumerate(names) if named_like_id(name) and cells.has_zeros(j))
+    written = {*as_written(names), *coded}
+    for j, name in enumerate(names):
+        dtype, marks = bare_numbers([row[j] for at, row in head if at >= first and j < len(row)])
+        if dtype in ("int64", "float64") and name not in written:
+            numbers[j] = dtype, marks
     # Spaces belong to a cell (RFC 4180), unless the file's style is one after every separator.
-    span = (heading[0], next_line(heading)) if heading else (first, next_line(head[-1]))
-    style, mark = cells.raw(*span), cells.separator.encode()
+    style = cells.raw(heading[0], first) if heading else cells.raw(first, next_line(head[-1]))
     source.padded = mark == b" " or 0 < style.count(mark) == style.count(mark + b" ")
-    columns, bounds, fits = cells.columns(
-        first, max(width, usual), numbers, source.padded or not verbatim
-    )
+    padded = source.padded or not verbatim
+    columns, bounds, fits = cells.columns(first, max(width, usual), numbers, padded)
 
-    lines, blank = bounds[:-1], cells.blank[bounds[:-1]]
-    empty = np.isin(lines, cells.empty_lines())
+    lines, blank, empty = bounds[:-1], cells.blank[bounds[:-1]], cells.are_empty(bounds[:-1])
     edges = np.logical_and.accumulate(blank[::-1])[::-1]
     edges |= np.logical_and.accumulate(blank) & (heading is None)
-    source.blank_edges = int(edges.sum()) if verbatim and width == 1 else 0
-    keep = ~edges & ~empty
+    source.blank_edges, keep = int(edges.sum()) if verbatim and width == 1 else 0, ~empty
     for i in np.flatnonzero(empty & ~edges) if verbatim else ():
         keep[i] = width == 1 or mark in cells.raw(*bounds[i : i + 2]).strip(b" ")
     if skipped := int((~keep & ~edges).sum()) + source.blank_edges:
-        said.append(f"Skipped {counted(skipped, 'empty ' + unit)}.")
+        say(f"Skipped {counted(skipped, 'empty ' + unit)}.")
     if kept := int((keep & empty).sum()):
-        said.append(f"Kept {counted(kept, 'empty ' + unit)} as missing records.")
-    if header != 0 and width > 1:
-        for i, what in _edges(cells, columns, bounds, np.flatnonzero(~empty), verbatim).items():
-            said.append(f"{unit.title()} {lines[i]} was skipped: it is {what}.")
-            keep[i] = False
-        if heading and not verbatim and all(column.dtype == object for column in columns):
-            again = np.all([c == name for c, name in zip(columns, heading[1], strict=False)], 0)
-            keep &= ~again
-            said += [f"Skipped {counted(again.sum(), unit)} with the header again."] * bool(
-                again.any()
-            )
+        say(f"Kept {counted(kept, 'empty ' + unit)} as missing records.")
+    if header != 0 and width > 1 and len(filled := np.flatnonzero(~empty)) > 2:
+        extra = _footer(cells, columns, bounds, filled)
+        if heading and not verbatim:  # Totals may lead, and joined files repeat their header.
+            top = cells.rows(bounds[filled[:1]], bounds[filled[:1] + 1])
+            extra += [filled[0] for row in top if _is_total(row, columns)]
+            again = (column == name for column, name in zip(columns, heading[1], strict=False))
+            extra += [] if numbers else list(np.flatnonzero(np.all(list(again), axis=0)))
+        if extra:
+            keep[extra] = False
+            say(f"Skipped as totals, notes or headings: {unit} {listing(map(str, lines[extra]))}.")
 
     unnamed = [heading is None or name == f"Unnamed: {j}" for j, name in enumerate(names)]
     least = max(j + 1 for j in range(width) if heading is None or not j or not unnamed[j])
-    for extra in columns[width:]:
-        fits = fits & (extra == "")
-    odd = np.flatnonzero(keep & ~empty & ~fits)
-    for i, row in zip(odd, cells.rows(bounds[odd], bounds[odd + 1]), strict=True):
-        if len(row) < least or count_filled(row[width:]):
+    odd = np.flatnonzero(keep & ~empty & ~np.all([fits, *(c == "" for c in columns[width:])], 0))
+    for line, row in zip(lines[odd], cells.rows(lines[odd], bounds[odd + 1]), strict=False):
+        if len(row) < least or _filled(row[width:]):
             raise InputError(
-                f"{unit.title()} {lines[i]} has {counted(len(row), 'cell')} where the table has "
+                f"{unit.title()} {line} has {counted(len(row), 'cell')} where the table has "
                 f"{width}. Quote cells that hold the separator and write missing ones as empty, "
                 "or pass --separator or --header."
             )
     table: dict[Any, Any] = {}
     for j, column in enumerate(columns[:width]):
-        column = column if keep.all() else column[keep]
+        column = column if keep.all() else column[keep].reset_index(drop=True)
         # Unnamed empty columns are margins. Verbatim, they may be one record's missing cells.
         margin = unnamed[j] and j not in numbers and not (verbatim and heading is None)
-        if not margin or any(map(str.strip, column)):
-            name = len(table) if heading is None else names[j]
-            name = "Unnamed: 0" if heading and unnamed[j] and not table else name
-            table[name] = pd.Series(column, dtype=column.dtype, copy=False)
+        if not margin or (column.str.strip() != "").any():
+            name = "Unnamed: 0" if unnamed[j] and not table else names[j]
+            table[name if heading else len(table)] = column
     source.frame, source.lines = pd.DataFrame(table, copy=False), lines[keep]
     return source

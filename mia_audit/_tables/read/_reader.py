@@ -9,23 +9,21 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mia_audit._tables.encode._columns import ColumnReader
-from mia_audit._tables.encode._labels import named_like_id
 from mia_audit._tables.encode._words import as_text, find_column, listing, matching
-from mia_audit._tables.read import _formats, _workbooks
-from mia_audit._tables.read._cells import Cells
+from mia_audit._tables.read import _formats
+from mia_audit._tables.read._delimited import Cells, cells_of, to_utf8
 from mia_audit._tables.read._layout import AsWritten, arrange
 from mia_audit._tables.read._source import Reading, Source, check_bytes
-from mia_audit._tables.read._text import cells_of, to_utf8
 from mia_audit.errors import InputError
 
 _REFUSED = {
-    rb"\x80[\x02-\x05]": "a pickle, which is never loaded because it can run code",
+    rb"\x80[\x02-\x05]": _formats.PICKLE,
     rb"ARROW1": "a Feather file",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed in another way than gzip or zip",
     rb"%PDF-|\s*<(?i:!doctype|html|\?xml)": "a document, not a table",
@@ -53,68 +51,63 @@ def _about(*paths: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"Cannot read {names}. {error}") from None
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"Cannot read {names}: {getattr(error, 'strerror', 0) or error}."
-        ) from None
+    except (OSError, EOFError, zlib.error) as error:
+        why = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {names}: {why}.") from None
 
 
-def _from_text(stream: IO[bytes], name: str, reading: Reading, said: list[str]) -> Source | Cells:
-    data = bytearray()
-    while block := stream.read(2**24):
-        data += block
-        check_bytes(len(data))
-    text = to_utf8(data, reading.encoding, said)
-    if re.search(r"(?i)\.(json|jsonl|ndjson)(\.\w+)?$", name) or re.match(
-        rb'\s*(\[\s*)?\{\s*"', text
-    ):
+def _from_text(stream: Any, name: str, reading: Reading, said: list[str]) -> Source | Cells:
+    blocks: list[bytes] = []
+    while block := stream.read(2**26):
+        blocks.append(block)
+        check_bytes(sum(map(len, blocks)))
+    text = to_utf8(b"".join(blocks), reading.encoding, said)
+    if re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", name) or re.match(rb'\s*(\[\s*)?\{\s*"', text):
         return _formats.read_json(text, said)
     return cells_of(text, reading, said)
 
 
-def _open(path: Path, reading: Reading, verbatim: bool, as_written: AsWritten) -> Source:
+def _contents(path: Path, reading: Reading, source: Source) -> Source | Cells:
     """The contents decide the format, since names often lie."""
-    source = Source()
-    found: Source | Cells
     with path.open("rb") as file:
         start, said = file.peek(64)[:64], source.decisions
         if start.startswith(b"\x93NUMPY"):
-            return _formats.read_npy(path, verbatim)
+            return _formats.read_npy(path, source.verbatim)
         if re.match(rb"PAR1[^\w ,;\t\r\n]", start):
             return _formats.read_parquet(path)
         for pattern, what in _REFUSED.items():
             if re.match(pattern, start):
                 raise InputError(f"It is {what}. Save it as CSV, xlsx or Parquet.")
-        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            with _formats.damaged("zip, xlsx or .npz"):
-                archive = zipfile.ZipFile(file)
+        if not start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            check_bytes(path.stat().st_size)
+            if start.startswith(b"\xd0\xcf\x11\xe0"):
+                source.unit = "row"
+                return _formats.read_xls(path, reading.sheet, said)
+            stream = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
+            return _from_text(stream, path.name, reading, said)
+        with _formats.damaged("zip, xlsx or .npz"), zipfile.ZipFile(file) as archive:
             names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", n)]
             if names and all(name.endswith(".npy") for name in names):
-                return _formats.read_npz(path, reading.sheet, verbatim)
+                return _formats.read_npz(path, reading.sheet, source.verbatim)
             check_bytes(sum(entry.file_size for entry in archive.infolist()))
             if "xl/workbook.xml" in names:
-                found, source.unit = _workbooks.read_xlsx(path, archive, reading.sheet, said), "row"
-            elif len(names := _formats.pick(names, reading.sheet)) != 1:
+                source.unit = "row"
+                return _formats.read_xlsx(path, archive, reading.sheet, said)
+            if len(names := _formats.pick(names, reading.sheet)) != 1:
                 raise InputError(f"It holds {listing(names) or 'nothing'}. Name one with --sheet.")
-            else:
-                with _formats.damaged("zip"):
-                    member = archive.open(names[0])
-                found = _from_text(member, names[0], reading, said)
-        elif start.startswith(b"\xd0\xcf\x11\xe0"):
-            found, source.unit = _workbooks.read_xls(path, reading.sheet, said), "row"
-        else:
-            check_bytes(path.stat().st_size)
-            stream: Any = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
-            found = _from_text(stream, path.name, reading, said)
-    if isinstance(found, Source):
-        return found
-    source.separator = found.separator
-    return arrange(found, source, reading.header, verbatim, as_written)
+            return _from_text(archive.open(names[0]), names[0], reading, said)
 
 
-def _typed(
-    source: Source, reading: Reading, verbatim: bool, labels: Collection[str] = (), only: Any = None
-) -> tuple[Any, list[str]]:
+def _open(path: Path, reading: Reading, verbatim: bool, as_written: AsWritten) -> Source:
+    with _about(path):
+        found = _contents(path, reading, source := Source(verbatim=verbatim))
+        if isinstance(found, Source):
+            return found
+        source.separator = found.separator
+        return arrange(found, source, reading.header, as_written)
+
+
+def _typed(source: Source, reading: Reading, labels: Collection[str] = (), only: Any = None) -> Any:
     frame, names = source.frame, list(source.frame.columns)
     if len(set(names)) < len(names):
         raise InputError("Some of its columns share a name. Rename them.")
@@ -122,19 +115,14 @@ def _typed(
         frame = frame.drop(columns=ignored)
     if not frame.shape[1]:
         raise InputError("It has no columns to read.")
-    reader = ColumnReader(
-        source.place,
-        from_file=True,
-        verbatim=verbatim,
-        separator=source.separator or ",",
-        decimal=reading.decimal,
-        dates=reading.dates,
-        missing=frozenset(word.strip() for word in reading.missing),
-        text=[find_column(names, name, "--text") for name in reading.text],
-        labels=[find_column(names, name, "--id") for name in labels],
-        marks={"."} if source.separator and any(t.kind == "f" for t in frame.dtypes) else set(),
-    )
-    if source.separator or not verbatim or reading.text or reading.missing:
+    reader = ColumnReader(source.place, source.verbatim, source.separator or ",", from_file=True)
+    reader.decimal, reader.dates = reading.decimal, reading.dates
+    reader.missing = {word.strip() for word in reading.missing}
+    reader.text = [find_column(names, name, "--text") for name in reading.text]
+    reader.labels = [find_column(names, name, "--id") for name in labels]
+    if source.separator and any(dtype.kind == "f" for dtype in frame.dtypes):
+        reader.marks.add(".")
+    if source.separator or not source.verbatim or reading.text or reading.missing:
         frame = reader.read_frame(frame, only and only(frame))
     return frame, reader.decisions
 
@@ -144,10 +132,9 @@ def _sums_the_rest(frame: Any, row: int) -> bool:
     numbers = frame.select_dtypes(["int64", "float64"]).iloc[:, :64]
     own, head = numbers.iloc[row].to_numpy(float), numbers.iloc[1:-1][:1000]
     likely = ((head > 0).sum() > 2) & (own > head.max())
-    if likely.sum() < max(2, len(own) / 2):
-        return False
     with np.errstate(all="ignore"):
-        return np.isclose(numbers.sum(), 2 * own, 1e-4, 0)[likely].sum() >= max(2, len(own) / 2)
+        sums = np.isclose(numbers.loc[:, likely].sum() - own[likely], own[likely], 1e-4, 0)
+    return sums.sum() >= max(2, len(own) / 2)
 
 
 def read_table(
@@ -168,16 +155,14 @@ def read_table(
     path, flags = Path(path), reading or Reading()
 
     def as_written(names: list[Any]) -> list[Any]:
-        if flags.missing or flags.decimal == ",":
-            return names
         named = [name for wanted in (*flags.text, *labels) for name in matching(names, wanted)]
-        return [*named, *filter(named_like_id, names)]
+        return names if flags.missing or flags.decimal == "," else named
 
+    source = _open(path, flags, verbatim, as_written)
     with _about(path):
-        source = _open(path, flags, verbatim, as_written)
         if not len(source.frame):
             raise InputError("It has no rows of data. If its only line is one, pass --header 0.")
-        frame, decisions = _typed(source, flags, verbatim, labels, only)
+        frame, decisions = _typed(source, flags, labels, only)
     array, source.frame = source.array if frame is source.frame else None, None
     for row in (0, -1) if source.separator and not (verbatim or only) and flags.header != 0 else ():
         if _sums_the_rest(frame, row):
@@ -194,38 +179,30 @@ def _joined(sources: Sequence[Source], paths: Sequence[Path]) -> Source:
         spelled = {str(name).casefold(): name for name in names}
         second.frame.columns = [spelled.get(str(n).casefold(), n) for n in second.frame.columns]
     if set(names) != set(second.frame.columns) or len(names) != second.frame.shape[1]:
-        raise InputError(
-            f"Their columns differ: {listing(names)} against {listing(second.frame)}. "
-            "If the first line is a record, pass --header 0."
-        )
+        both = f"{listing(names)} against {listing(second.frame)}"
+        raise InputError(f"Their columns differ: {both}. If line 1 is a record, pass --header 0.")
     if first.padded != second.padded and names[:1] == [0] and first.separator == second.separator:
         raise InputError("Only one has a space after every separator. Save both alike.")
-    shorter = int(len(second.frame) < len(first.frame))
-    if len(first.frame) != len(second.frame) and sources[shorter].blank_edges:
+    sizes = [len(source.frame) for source in sources]
+    if sizes[0] != sizes[1] and sources[shorter := int(sizes[1] < sizes[0])].blank_edges:
         raise InputError(
             f"{paths[shorter]} is the shorter, and starts or ends with a blank line that may be "
             "a missing value. Write NaN there, or delete the line."
         )
-    places = [
-        f"{source.place(row)} of {path}"
-        for source, path in zip(sources, paths, strict=True)
-        for row in range(len(source.frame))
-    ]
+    places = [f"{sources[k].place(row)} of {paths[k]}" for k in (0, 1) for row in range(sizes[k])]
     frames, separator = [first.frame, second.frame[names]], first.separator or second.separator
     if separator:
         frames = [pd.DataFrame({n: as_text(f[n], n) for n in names}, dtype=object) for f in frames]
-    return Source(frame=pd.concat(frames), lines=places, unit="", separator=separator)
+    frame = pd.concat(frames)
+    return Source(verbatim=True, frame=frame, lines=places, unit="", separator=separator)
 
 
 def read_pair(paths: Sequence[Path], reading: Reading) -> list[Table]:
     """Read two files verbatim and as one, so that no decision or type can tell them apart."""
-    sources = []
-    for path in paths:
-        with _about(path):
-            sources.append(_open(path, reading, verbatim=True, as_written=list))
+    sources = [_open(path, reading, verbatim=True, as_written=list) for path in paths]
     with _about(*paths):
         joined = _joined(sources, paths)
-        frame, decisions = _typed(joined, reading, verbatim=True)
+        frame, decisions = _typed(joined, reading)
     tables, cut, untouched = [], len(sources[0].frame), frame is joined.frame
     for source, part in zip(sources, (frame.iloc[:cut], frame.iloc[cut:]), strict=True):
         said = (*source.decisions, *decisions)

@@ -39,6 +39,7 @@ class Source:
     """A file's cells before they are typed."""
 
     decisions: list[str] = field(default_factory=list)
+    verbatim: bool = False
     frame: Any = None
     array: Any = None  # The frame's values in their own shape, if the file held one array.
     lines: Any = None  # Each row's line in the file.
