@@ -1,6 +1,8 @@
 """Generated tables of 8 real, 1 whole, 2 text and 1 date column, with an id and 2% of one column
-missing, are read from CSV, encoded and ranked in one process; the best of two runs counts. Start-up
-times are the best of five fresh interpreters. Refusals are timed from the call to the error.
+missing, are read from CSV in one process. Reading is timed in processor seconds, in turn with
+`pandas.read_csv`, and the best of five runs counts; pandas 3.1 also spreads its time over cores.
+Memory is a fresh process's peak. Start-up times are the best of five fresh interpreters. Refusals
+are timed from the call to the error.
 """
 
 from __future__ import annotations
@@ -8,6 +10,7 @@ from __future__ import annotations
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks._measure import Figure, seconds
+from benchmarks._measure import Figure, in_fresh_process, seconds
 from mia_audit import rank_canaries
 from mia_audit._tables.encode import encode
 from mia_audit._tables.read._reader import read_table
@@ -39,8 +42,44 @@ def _people(rows: int) -> pd.DataFrame:
     )
 
 
-def _rank_file(path: Path) -> None:
-    rank_canaries(read_table(path).frame, progress=False)
+def _rank_file(path: Path) -> float:
+    return _cpu_seconds(lambda: rank_canaries(read_table(path).frame, progress=False))
+
+
+def _cpu_seconds(work: Callable[[], Any]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def _reading(folder: str) -> Iterator[Figure]:
+    small, large = Path(folder, "small.csv"), Path(folder, "large.csv")
+    _people(40_000).to_csv(small, index=False)
+    _people(400_000).to_csv(large, index=False)
+    jobs = partial(read_table, small), partial(read_table, large), partial(pd.read_csv, large)
+    tenth, ours, theirs = np.min([[_cpu_seconds(job) for job in jobs] for _ in range(5)], axis=0)
+    yield Figure(
+        "Reading a CSV of 400,000 × 13, against `pandas.read_csv`",
+        f"{ours:.2f} s against {theirs:.2f} s, {ours / theirs:.1f} times",
+        "at most 3 times",
+        ours <= 3 * theirs,
+    )
+    yield Figure(
+        "Reading 400,000 rows, against 40,000",
+        f"{ours / tenth:.1f} times",
+        "at most 11 times",
+        ours <= 11 * tenth,
+    )
+    yield Figure("Reading and ranking those 400,000 rows", f"{_rank_file(large):.1f} s")
+
+
+def _many_categories(path: Path) -> Figure:
+    rng = np.random.default_rng(0)
+    towns = rng.choice([f"t{k}" for k in range(999)], 500_000)
+    pd.DataFrame({"town": towns, "age": rng.integers(18, 90, len(towns))}).to_csv(path, index=False)
+    took, peak = in_fresh_process(_rank_file, path)
+    what = "Ranking 500,000 rows with 999 categories"
+    return Figure(what, f"{peak:.2f} GB, {took:.0f} s", "within 1.5 GB", peak <= 1.5)
 
 
 def _python(*words: str) -> float:
@@ -57,8 +96,8 @@ def _refusal(what: str, work: Callable[[], Any]) -> Figure:
             return
         raise AssertionError(f"{what} was not refused")
 
-    time = seconds(refused, 1)
-    return Figure(f"Refusing {what}", f"{time:.3f} s", "under 2 s", time < 2)
+    took = seconds(refused, 1)
+    return Figure(f"Refusing {what}", f"{took:.3f} s", "under 2 s", took < 2)
 
 
 def run() -> Iterator[Figure]:
@@ -70,23 +109,13 @@ def run() -> Iterator[Figure]:
         helped <= imported,
     )
     with tempfile.TemporaryDirectory() as folder:
-        path, times = Path(folder, "table.csv"), []
-        for rows in (30_000, 300_000):
-            _people(rows).to_csv(path, index=False)
-            times.append(seconds(partial(_rank_file, path), 2))
-        yield Figure(
-            "Reading and ranking a CSV of 300,000 rows, against 30,000",
-            f"{times[1]:.2f} s against {times[0]:.2f} s, {times[1] / times[0]:.1f} times",
-            "about 10 times; at most 13",
-            times[1] / times[0] <= 13,
-        )
-        ours, theirs = (seconds(partial(read, path), 2) for read in (read_table, pd.read_csv))
-        yield Figure("Reading those 300,000 rows", f"{ours:.2f} s (`read_csv`: {theirs:.2f} s)")
+        yield from _reading(folder)
+        yield _many_categories(path := Path(folder, "table.csv"))
         with path.open("ab") as file:
             file.truncate(MOST_BYTES + 1)
         yield _refusal("a CSV over 1 GB", partial(read_table, path))
-    notes = pd.DataFrame({"x": 0.5, "comment": [f"remark {i}" for i in range(200_000)]})
-    yield _refusal("200,000 different texts in a DataFrame", partial(rank_canaries, notes))
+    towns = pd.DataFrame({"x": 0.5, "town": [f"town {i // 4}" for i in range(200_000)]})
+    yield _refusal("50,000 categories in a DataFrame", partial(rank_canaries, towns))
     wide = pd.DataFrame(np.random.default_rng(0).random((200, 200_000))).add_prefix("x")
-    time = seconds(partial(encode, wide), 2)
-    yield Figure("Encoding a float DataFrame of 200 × 200,000", f"{time:.2f} s")
+    took = seconds(partial(encode, wide), 2)
+    yield Figure("Encoding a float DataFrame of 200 × 200,000", f"{took:.2f} s")

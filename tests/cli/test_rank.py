@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import mia_audit as mia
+from mia_audit._leakage._ranking_report import ranking_plot
 
 
 @pytest.fixture
@@ -75,6 +76,7 @@ def test_users_text_stays_text(cli, tmp_path):
         "--subsample 2",
         "--csv people.csv",
         "--csv no/such.csv",
+        "--csv out.xlsx",
         "--by id,pay,town",
         "--calibrate 1",
         "--calibrate 0.1 --noise 1",
@@ -134,3 +136,23 @@ def test_the_most_exposed_row_has_the_highest_advantage(cli):
     assert rows[0]["row"] == 50 != worst
     assert f"Row {worst} is the most exposed" in cli("rank t.csv --n 100 --top 1").out
     assert cli("leakage t.csv --n 100 --rounds 100 --json").json["row"] == worst
+
+
+@pytest.mark.parametrize("command", ["rank t.csv", "leakage t.csv --n 9 --rounds 100"])
+def test_no_cell_outside_an_id_column_is_shown(cli, people, tmp_path, command):
+    people["ssn"] = [f"000-00-{7000 + i}" for i in range(40)]
+    people["diagnosis"] = [f"illness {i}" for i in range(40)]
+    people["age"] = ["withheld", *range(39)]
+    people.drop(columns="id").to_csv("t.csv", index=False)
+    run = cli(f"{command} --report out.html")
+    assert "Row 7 " in run.out or "row 7," in run.out
+    for text in (run.out + run.err, (tmp_path / "out.html").read_text(encoding="utf-8")):
+        assert not any(cell in text for cell in ("000-00", "illness", "withheld", "987.65"))
+        assert all(name in text for name in (": ssn.", ": diagnosis."))
+
+
+def test_a_label_that_the_font_lacks_is_plotted_as_its_position():
+    labels = pd.Index(["Zoë", "张伟", "Ян", "李娜"])
+    ranking = mia.rank_canaries(pd.DataFrame({"x": [1, 9, 2, 4]}, index=labels))
+    ticks = ranking_plot(ranking, labels).axes[1].get_yticklabels()
+    assert {tick.get_text() for tick in ticks} == {"Zoë", "#1", "Ян", "#3"}

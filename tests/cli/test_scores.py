@@ -68,7 +68,10 @@ def test_a_reversed_tail_is_noticed_though_the_auc_is_even(cli):
     assert result["verdict"] == "inconclusive"
 
 
-@pytest.mark.parametrize("marks", [("FALSE", "True"), ("no", "Yes"), ("out", "in"), (0.0, 1.0)])
+@pytest.mark.parametrize(
+    "marks",
+    [("FALSE", "True"), ("no", "Yes"), ("out", "in"), (0.0, 1.0), (-1, 1), ("test", "train")],
+)
 def test_membership_in_any_words_and_columns_of_any_name(cli, marks):
     write(id=range(2000), b=np.array(marks)[MEMBER], a=SCORES)
     bound = cli("scores s.csv --json").json["epsilon_lower"]
@@ -84,6 +87,12 @@ def test_membership_in_any_words_and_columns_of_any_name(cli, marks):
         ({"score": [1, 3, 2], "member": [1, 1, 1]}, "one class"),
         ({"score": list("abc"), "member": [1, 0, 1]}, "does not hold numbers"),
         ({"a": [1, 3, 2], "b": [4, 5, 6], "member": [1, 0, 1]}, "--score-column"),
+        ({"score": [1, 3, 2], "member": [1, 0, -1]}, "line 4 has '-1'"),
+        ({"score": [1, "failed", 2], "member": [1, 0, 1]}, "NaN score, the first in line 3"),
+        ({"score": [1, 3, 2], "membership_pred": [0, 1, 0], "label": [1, 0, 1]}, "Several"),
+        ({"score": [1, 3, 2], "member": [0, 1, 1], "truth": [1, 0, 1]}, "member, truth"),
+        ({"score": [1, 3, 2], "predicted": [0, 1, 1]}, "sounds like a guess"),
+        ({"in_score": [1, None, 2], "out_score": [1, 0, 1]}, "the first in line 3"),
         ({"guess": [0, 0, 1], "truth": [1, 0, 1]}, "--member-column"),
     ],
 )
@@ -97,3 +106,32 @@ def test_bad_scores_give_no_number(cli, columns, message):
 def test_columns_can_be_named(cli):
     write(a=-SCORES, b=SCORES, c=1 - MEMBER, d=MEMBER)
     assert cli("scores s.csv --score-column b --member-column d --epsilon 1").status == 1
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"membership_score": SCORES, "label": MEMBER},
+        {"score": SCORES, "member": MEMBER, "label": MEMBER[::-1]},
+        {"score": SCORES, "member": MEMBER, "day": "01/02/2024", "size": ["1 kg", "2 lb"] * 1000},
+    ],
+)
+def test_other_columns_neither_mislead_nor_are_parsed(cli, columns):
+    write(**columns)
+    bound = cli("scores s.csv --json").json["epsilon_lower"]
+    assert bound == mia.Scores(SCORES, MEMBER).epsilon_lower()
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside", "flags"),
+    [
+        ("in_scores", "out_scores", ""),
+        ("member_score", "non_member_score", ""),
+        ("a", "b", "--score-column a,b"),
+    ],
+)
+def test_a_column_for_each_class(cli, inside, outside, flags):
+    write(**{outside: pd.Series(SCORES[MEMBER == 0]), inside: pd.Series(SCORES[MEMBER == 1])})
+    result = cli(f"scores s.csv --json {flags}").json
+    assert result["auc"] == pytest.approx(float(mia.Scores(SCORES, MEMBER).auc()))
+    assert result["rounds"] == 2000

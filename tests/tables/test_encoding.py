@@ -1,12 +1,14 @@
 """`rank_canaries` on DataFrames: features, labels and candidates."""
 
 import decimal
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from mia_audit import rank_canaries
+from mia_audit import calibrate_noise, rank_canaries
+from mia_audit._moments._one_hot import OneHotMatrix
 from mia_audit._tables.encode import _features, encode
 from mia_audit.errors import InputError
 
@@ -81,7 +83,7 @@ def test_the_type_that_holds_a_value_does_not_matter(people, change):
         ("PatientID", [f"{i:03}" for i in range(60)], True),
         ("user_id", [i // 2 for i in range(60)], True),
         ("Unnamed: 0", range(0, 120, 2), True),
-        ("code", [f"X{i}" for i in range(60)], True),
+        ("Full name", [f"X{i}" for i in range(60)], True),
         ("region_id", [i % 3 for i in range(60)], False),
         ("paid", range(60), False),
         ("index", np.linspace(0, 1, 60), False),
@@ -96,6 +98,7 @@ def test_identifiers_label_rows(people, name, values, is_label):
 def test_arrow_types_read_as_numpy_ones(people):
     pytest.importorskip("pyarrow")
     people.loc[3, "joined"] = None
+    people["humidity"] = np.linspace(0, 1, 60)
     arrow = people.convert_dtypes(dtype_backend="pyarrow")
     for frame in (arrow, arrow.astype({"joined": "date32[pyarrow]"})):
         np.testing.assert_allclose(encode(frame).reference, encode(people).reference)
@@ -157,7 +160,7 @@ def test_numbers_pass_through_uncopied(tmp_path):
     ("columns", "message"),
     [
         ({"x": [1, np.inf, 3]}, "'x' is infinite in row #1"),
-        ({"x": [1, 2, "many"]}, "row 2 of the reference has 'many'"),
+        ({"x": ["1 kg", "2 kg", "3 lb"]}, "row 2 of the reference has '3 lb'"),
         ({"x": [[1], [2], [3]]}, "nested"),
         ({"x": [1j, 2, 3]}, "real numbers"),
         ({"x": [np.nan] * 3}, "Every cell"),
@@ -176,3 +179,31 @@ def test_too_many_indicators_are_refused(people, monkeypatch):
     monkeypatch.setattr(_features, "MOST_INDICATORS", 3)
     with pytest.raises(InputError, match=r"4 features.*town \(3\)"):
         rank_canaries(people)
+
+
+@pytest.mark.parametrize("name", ["diagnosis", "ssn", "Phone number", "e-mail", "national_id", 5])
+def test_only_an_id_or_a_name_is_a_label_and_what_is_left_out_is_named(people, name):
+    people[name] = [f"secret {i}" for i in range(60)]
+    ranking = rank_canaries(people)
+    assert "secret" not in ranking.to_csv() + said(ranking)
+    assert re.search(rf"Left out[^:]*: (column )?{name}\.", said(ranking))
+    assert list(encode(people, ids=[name]).labels) == list(people[name])
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "smokes"}, {"noise": 0.3}])
+@pytest.mark.parametrize("rows", [12, 60])
+def test_indicators_formed_in_chunks_give_the_same_ranking(people, monkeypatch, options, rows):
+    people.loc[3, "town"] = "Lima"
+    table, others = people.iloc[:rows], people.iloc[:5].assign(town=["Oslo"] * 4 + ["Nice"])
+
+    def results():
+        ranked = [rank_canaries(table, **options), rank_canaries(people, others, **options)]
+        return [*ranked, calibrate_noise(table, advantage=0.2).to_frame()]
+
+    whole, matrix = results(), encode(table).reference
+    monkeypatch.setattr(_features, "_MOST_DENSE_CELLS", 0)
+    chunked = encode(table, sparse=True).reference
+    assert isinstance(chunked, OneHotMatrix)
+    np.testing.assert_array_equal([chunked.min(0), chunked.max(0)], [matrix.min(0), matrix.max(0)])
+    for found, expected in zip(results(), whole, strict=True):
+        pd.testing.assert_frame_equal(found, expected)

@@ -61,6 +61,11 @@ SAVED = {
     "empty rows": CLEAN.replace("\nOslo,29", "\n\n,,\n  \nOslo,29") + ",,\n\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator below the header": CLEAN.replace("\n", ",\n").replace("pay,", "pay"),
+    "totals first": CLEAN.replace("pay\n", "pay\nTotal,114,18890.25\n"),
+    "header again": CLEAN.replace("Oslo,29", "city,age,pay\nOslo,29"),
+    "questions": CLEAN.replace("pay\n", 'pay\nWhere?,How old?,"Paid,\nin EUR?"\n{a},{b},{c}\n'),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
     "NUL padding": CLEAN.replace("Zürich", "Zürich\0"),
     "JSON Lines": pd.DataFrame(ROWS, columns=["city", "age", "pay"]).to_json(
         orient="records", lines=True
@@ -108,6 +113,9 @@ def test_spellings_of_cells(read, written, values):
         "2024-01-31T15:30:00",
         "2024-01-31 16:30:00+01:00",
         "2024/1/31 15:30",
+        "2024/01/31 4:30:00 PM GMT+1",
+        "2024/01/31 9:00:00 PM GMT+5:30",
+        "2024/01/31 3:30:00 PM EST",
         "31.01.2024 15:30",
         "1/31/24 3:30 PM",
         "31-Jan-2024 15:30",
@@ -134,9 +142,9 @@ def test_short_years_stay_in_order_and_far_dates_fit(read):
             {"dates": "day-first"},
             pd.Timestamp("2024-02-01"),
         ),
-        ("a,b\n1,1\n2,1\n3+,1\n", r"line 4 has '3\+'.*--text", {"text": ["A"]}, "1"),
-        ("a,b\nx,1\n2,1\n3,1\n", "line 2 has 'x'.*--missing", {"missing": ["x"]}, None),
-        ("a,b\n1,7\n2,1\nx,1\n", "--ignore", {"ignore": ["a"]}, 7),
+        ("a,b\n1,1\n2,1\n3+,1\n", None, {"text": ["A"]}, "1"),
+        ("a,b\nx,1\n2,1\n3,1\n", None, {"missing": ["x"]}, None),
+        ("a,b\n1 kg,7\n2 lb,1\n", "mixes units.*--text", {"ignore": ["a"]}, 7),
         ("1.5\n", None, {"header": 0}, 1.5),
     ],
 )
@@ -164,10 +172,13 @@ def test_other_columns_settle_an_ambiguous_one(read):
         ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 cannot be split"),
         ("a;b\n1,5;1\n2.5;1\n", "mixes decimal marks"),
         ("a,b\n13/01/2024,1\n01/13/2024,1\n", "mixes orders"),
-        ("a,b\n2024-01-01,1\n2024-01-02,1\n2024-02-30,1\n", "line 4 has '2024-02-30'"),
+        ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "Line 2 cannot be split"),
+        ('"a,b\n1,2\n', "Line 1 cannot be split"),
+        ('a,b,c\n1,"x\ny",2\n3,z,4\n5,w\n6,v,7\n', "Line 5 has 2 cells"),
+        ("a,b\n70kg,1\n150lbs,1\n", "mixes units"),
+        ("a,b\n1 kg,01/02/2024\n2 lb,03/04/2024\n", "(?s)'a' mixes units.*'b'.*--dates"),
         ("a,b\n$1,1\n€2,1\n", "mixes units"),
         ("a,b\n5%,1\n0.05,1\n", "mixes units"),
-        ("a,b\n1,2\n3,4\na,b\n5,6\n", "line 4 has 'a'"),
         ('{"a": 1}\n{"a": 2\n', "Line 2 is not JSON"),
         ('{"a": 1}\n[1]\n', "line 2 is a list"),
         ('{"a": [1]}\n{"a": [2]}\n', "nested"),
@@ -232,12 +243,13 @@ def test_long_files_keep_every_row_and_cite_the_right_line(read):
     body = "".join(f"{i},{i / 4}\n" + "\n" * (i % 1000 == 0) for i in range(70_000))
     assert read("a,b\n" + body).frame["a"].tolist() == list(range(70_000))
     with pytest.raises(InputError, match="line 70072 has 'x'"):
-        read("a,b\n" + body + "x,1\n")
+        read("a,b\n" + body + "x,1\n", verbatim=True)
 
 
 def test_verbatim_keeps_text_dates_and_empty_records(read):
     table = read("d,t,x\n01/02/2024,NA,1\n,,\n03/04/2024,b ,2\n", verbatim=True)
     assert cells(table) == [["01/02/2024", "NA", 1], [None] * 3, ["03/04/2024", "b ", 2]]
+    assert cells(read('{"d": "01/02/2024", "x": "n/a"}', verbatim=True)) == [["01/02/2024", "n/a"]]
     assert cells(read('x\n1\n\nNaN\n""\n', verbatim=True)) == [[1], [None], [None], [None]]
 
 

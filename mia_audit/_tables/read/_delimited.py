@@ -39,12 +39,12 @@ def to_utf8(data: bytes, encoding: str | None, decisions: list[str]) -> bytes:
         data = data.decode(encoding).encode() if encoding else data
     except (LookupError, UnicodeError) as error:
         raise InputError(f"--encoding {encoding!r} does not fit it ({error}).") from None
+    if not data.lstrip(b"\xef\xbb\xbf \t\r\n"):
+        raise InputError("It is empty.")
     # Not chardet alone, which takes a file that starts with "BMI" for a bitmap.
     found = UnicodeDammit(data, user_encodings=["utf-8"], exclude_encodings=_UNLIKELY)
     name = found.original_encoding  # Encoding UTF-8 again would only copy it.
     text = (found.markup if name == "utf-8" else str(found.unicode_markup).encode()).rstrip(b"\x1a")
-    if not data or text.isspace():
-        raise InputError("It is empty.")
     controls = len(re.findall(rb"[\1-\x08\x0e-\x19]", text[:4096]))
     if found.contains_replacement_characters or controls > max(3, len(text[:4096]) / 20):
         raise InputError("It is not text, nor another format that is read. Try --encoding.")
@@ -93,7 +93,7 @@ class Cells:
         self._text = text if text.endswith(b"\n") else text + b"\n"
         self._bytes = np.frombuffer(self._text, np.uint8)
         self._starts = np.r_[0, 0, np.flatnonzero(self._bytes == ord("\n")) + 1]
-        self.blank = np.diff(self._starts) == 1
+        self.blank, self.has_quotes = np.diff(self._starts) == 1, b'"' in text
 
     def raw(self, line: int, stop: int) -> bytes:
         return self._text[self._starts[line] : self._starts[stop]]

@@ -1,5 +1,6 @@
 """Find the table among rows of cells: the title, the header, empty rows, totals and notes."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -33,7 +34,7 @@ class _Head:
 
     def __init__(self, rows: list[Row]) -> None:
         self.rows = [[cell.strip() for cell in cells] for _, cells in rows]
-        self.after_gap = np.diff([line for line, _ in rows], prepend=rows[0][0]) > 1
+        self.after_gap = [False, *(b[0] > next_line(a) for a, b in itertools.pairwise(rows))]
         widths = Counter(map(len, self.rows + self.rows[len(rows) // 2 :]))
         self.width = max(widths, key=lambda width: (widths[width], width))
         body = [cells for cells in self.rows[1:] or self.rows if len(cells) == self.width]
@@ -59,7 +60,7 @@ class _Head:
         comment, ragged = cells[0].startswith("#"), len(cells) != self.width
         if (comment or ragged) and self._header_follows(i):
             return True
-        if ragged and self.after_gap[i + 1 : i + 2].any() and filled < self.used:
+        if ragged and any(self.after_gap[i + 1 : i + 2]) and filled < self.used:
             return True
         if comment:  # NumPy writes its header as one.
             return ragged
@@ -212,7 +213,7 @@ def arrange(cells: Cells, source: Source, header: int | None, as_written: AsWrit
     # Spaces belong to a cell (RFC 4180), unless the file's style is one after every separator.
     style = cells.raw(heading[0], first) if heading else cells.raw(first, next_line(head[-1]))
     source.padded = mark == b" " or 0 < style.count(mark) == style.count(mark + b" ")
-    padded = source.padded or not verbatim
+    padded = source.padded or (not verbatim and cells.has_quotes)  # Typing strips other spaces.
     columns, bounds, fits = cells.columns(first, max(width, usual), numbers, padded)
 
     lines, blank, empty = bounds[:-1], cells.blank[bounds[:-1]], cells.are_empty(bounds[:-1])

@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +102,7 @@ def _open(path: Path, reading: Reading, verbatim: bool, as_written: AsWritten) -
     with _about(path):
         found = _contents(path, reading, source := Source(verbatim=verbatim))
         if isinstance(found, Source):
-            return found
+            return replace(found, verbatim=verbatim)
         source.separator = found.separator
         return arrange(found, source, reading.header, as_written)
 
