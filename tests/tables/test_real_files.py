@@ -187,3 +187,40 @@ def test_an_old_workbook():
         "joined": list(np.array(["2024-01-02", "2024-03-04"], "datetime64[us]")),
     }
     assert table.place(1) == "row 5"
+
+
+@pytest.mark.parametrize("years", [["2019", "2020"], ["2020 ", "2019 "]])
+@pytest.mark.parametrize(
+    "below",
+    [
+        ["____", "© The office"],
+        ["", "Footnotes:", '1,"Final."'],
+        ["Total,,9,9", *["A caveat."] * 50],
+    ],
+)
+def test_a_statistics_office_table_with_years_and_notes(save, years, below):
+    rows = [f"Area {i},A{i},{age},{age if i else '..'}" for i, age in enumerate(AGES)]
+    table = read_table(save("Source,Office", "", ",".join(["Name", "Code", *years]), *rows, *below))
+    assert list(table.frame.columns) == ["Name", "Code", *map(str.strip, years)]
+    assert table.frame.iloc[:, 2].tolist() == AGES
+    assert "Skipped as totals, notes" in said(table)
+
+
+def test_a_last_record_that_was_cut_short_is_no_note(save):
+    rows = [f"P{i},{age},1" for i, age in enumerate(AGES)]
+    for last, verbatim in (("P40,33", False), ("P40", True)):
+        with pytest.raises(InputError, match="Line 42 has"):
+            read_table(save("name,age,n", *rows, last), verbatim=verbatim)
+
+
+def test_options_below_a_question_name_its_columns_and_comments_are_left_out(save):
+    rows = [
+        f"{i},{age},{'Cat' * (i % 2)},{'Dog' * (i % 3 > 0)},{f'said {i}' if i % 3 else 'NA'}"
+        for i, age in enumerate(AGES)
+    ]
+    table = read_table(save("id,Age,Pets?,,Comments", ",Open,Cat,Dog,Open", *rows))
+    assert (list(table.frame.columns), len(table.frame)) == (
+        ["id", "Age", "Pets?", "Dog", "Comments"],
+        40,
+    )
+    assert "keeps it): Comments." in " ".join(rank_canaries(table.frame).attrs["decisions"])

@@ -12,13 +12,9 @@ import pandas as pd
 from mia_audit._tables.encode._dates import read_date, read_time, tightest_century
 from mia_audit._tables.encode._labels import named_like_id
 from mia_audit._tables.encode._numbers import read_number
-from mia_audit._tables.encode._words import as_text, column_name, counted, listing, quoted
+from mia_audit._tables.encode._words import MISSING, as_text, counted, listing, quoted
 from mia_audit.errors import InputError
 
-MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nat", "<na>", "\\n", "?", "."}
-    | {"-", "--", "–", "—", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-)
 _BOOLEANS = {"true": True, "false": False}
 _BARE = re.compile(r"(?: *[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)? *\n)++")
 _SWAPPED = str.maketrans(".,", ",.")
@@ -215,8 +211,8 @@ class ColumnReader:
         if found is None or fits.all():
             return found
         if len(odd):  # Their places are given, since the cells themselves may be sensitive.
-            note = f"In {column_name(name)}, {counted(len(odd), 'cell')} that held no {kind}"
-            self._notes[f"{note} became missing (--text)"] = [self.place(row) for row in odd]
+            note = f"In {listing([name])}, {counted(len(odd), 'cell')} that held no {kind}"
+            self._notes[f"{note} became missing (--text)"] = list(map(self.place, odd.tolist()))
         full = np.full(len(cells), None, dtype=found.dtype if found.dtype.kind in "mM" else float)
         full[fits] = found
         return full

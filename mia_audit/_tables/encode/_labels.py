@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mia_audit._tables.encode._words import column_name, counted, listing
+from mia_audit._tables.encode._words import MISSING, column_name, counted, listing
 
 _ID = re.compile(
     r"(?i:(.*[\W_])?(id|[pu]id|[ug]uid|identifier|ssn|mrn)|id[\W_].*"
@@ -64,7 +64,11 @@ def free_text(frame: Any) -> list[Any]:
     found = []
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
         if dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype | pd.PeriodDtype):
-            count, filled = frame[name].nunique(), frame[name].count()
+            counts = frame[name].value_counts()
+            count, filled = (
+                len(counts),
+                counts[~counts.index.astype(str).str.lower().isin(MISSING)].sum(),
+            )
             if count > max(_MOST_GROUPS, filled / 2) or count >= max(_FEWEST_ROWS, 0.9 * filled):
                 found.append(name)
     return found

@@ -11,6 +11,8 @@ import pandas as pd
 from mia_audit._core._text import shorten
 from mia_audit.errors import InputError
 
+_MISSING = "na n/a n.a. nan -nan null none nat <na> \\n ? . .. ... : - -- – — #n/a #div/0! #value!"
+MISSING = {"", *_MISSING.split(), "#ref!", "#num!", "#name?", "#null!"}
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _MOST_LISTED = 8
 

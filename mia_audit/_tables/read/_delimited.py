@@ -66,6 +66,7 @@ def next_line(row: Row) -> int:
 def _rows(text: bytes, separator: str, line: int = 1) -> list[Row]:
     """A few whole lines, of any widths, as rows. A last row whose quote stays open is left out."""
     end = separator + _END + separator
+    text = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", text) if separator == " " else text
     # Read as one long column, with the separator as the line end. The quote closes an open one.
     stream = io.BytesIO(text.replace(b"\n", end.encode()) + b'."')
     options = {"sep": _UNUSED, "lineterminator": separator, "skipinitialspace": True, **_OPTIONS}
@@ -73,7 +74,7 @@ def _rows(text: bytes, separator: str, line: int = 1) -> list[Row]:
     for cell in pd.read_csv(stream, names=[0], usecols=[0], dtype=object, **options)[0].tolist():
         if cell == _END:
             rows.append((next_line(rows[-1]), []))
-        elif cell or separator != " ":
+        else:
             rows[-1][1].append(cell.replace(end, "\n"))
     return rows[:-1]
 

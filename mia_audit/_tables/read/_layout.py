@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,10 @@ from mia_audit.errors import InputError
 # From the columns' names to those whose cells are needed as written, even if they are numbers.
 AsWritten = Callable[[list[Any]], Collection[Any]]
 
-_HEAD_ROWS, _HEAD_COLUMNS, _TAIL_ROWS = 100, 64, 20
+_HEAD_ROWS, _HEAD_COLUMNS, _TAIL_ROWS = 100, 64, 200
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого):?")
 _AVERAGE = re.compile(r"(?i)(average|mean):?")
+_YEAR = re.compile(r"((19|20)\d\d|2100)$")
 _UNIT = re.compile(r"[-–—]*|\(\D.*\)|\[\D.*\]")
 
 
@@ -36,6 +37,7 @@ class _Head:
         self.rows = [[cell.strip() for cell in cells] for _, cells in rows]
         self.after_gap = [False, *(b[0] > next_line(a) for a, b in itertools.pairwise(rows))]
         widths = Counter(map(len, self.rows + self.rows[len(rows) // 2 :]))
+        widths[1] //= 3  # Notes can outnumber the records.
         self.width = max(widths, key=lambda width: (widths[width], width))
         body = [cells for cells in self.rows[1:] or self.rows if len(cells) == self.width]
         self.used = max(map(_filled, body), default=self.width)
@@ -77,32 +79,31 @@ class _Head:
     def is_numbered(self, i: int) -> bool:
         """Whether row i names its columns 0, 1, 2, as pandas does, or by years."""
         cells = self.rows[i]
-        names = cells if cells[0].isdigit() else cells[1:]
+        names = [cell for cell in cells if kind_of(cell) not in ("word", "missing")]
         if not names or not all(re.fullmatch("[0-9]{1,9}", name) for name in names):
             return False
-        numbers = list(map(int, names))
-        below = [cell for row in self.rows[i + 1 :] for cell in row[-len(names) :][:_HEAD_COLUMNS]]
-        if numbers == list(range(len(names))):
-            if not cells[0]:
-                return all(row[0] for row in self.rows[i + 1 :])
+        numbers, at = list(map(int, names)), cells.index(names[0])
+        below = [c for row in self.rows[i + 1 :] for c in row[at : at + len(names)][:_HEAD_COLUMNS]]
+        if numbers == list(range(len(cells) - (not cells[0]))):
             unlike = not all(cell.isdigit() or not cell for cell in below)
-            return len(names) == len(cells) and len(names) >= (2 if unlike else 6)
-        years = sorted(set(numbers)) == numbers and numbers[0] >= 1900 and numbers[-1] <= 2100
-        like = sum(bool(re.fullmatch(r"(19|20)\d\d", cell)) for cell in below)
-        return years and len(names) > 1 and like < len(below) / 2
+            indexed = not cells[0] and all(row[0] for row in self.rows[i + 1 :])
+            return indexed or (bool(cells[0]) and len(names) >= (2 if unlike else 6))
+        years = sorted(set(numbers)) in (numbers, numbers[::-1]) and all(map(_YEAR.match, names))
+        return years and len(names) > 1 and 2 * len(list(filter(_YEAR.match, below))) < len(below)
 
     def is_heading(self, i: int) -> bool:
         """Whether row i is unlike the rows below it, as units, questions and codes are."""
-        cells, (unlike, alike), gaps = self.rows[i], self.count(i), 0
+        cells, (unlike, values), alike, gaps = self.rows[i], self.count(i), 0, 0
         below = [row for row in self.rows[i + 1 :] if len(row) >= len(cells)]
         for j, cell in enumerate(cells[:_HEAD_COLUMNS] if len(below) >= 8 else ()):
             seen = {row[j] for row in below}
             gaps += not cell and "" not in seen
             if cell and j not in self.typed:  # Only among categories is a new word unusual.
-                alike += cell in seen
+                alike += cell in seen and len(seen - {""}) > 1
                 unlike += cell not in seen and 3 * len(seen) <= len(below)
         units = not alike and all(map(_UNIT.fullmatch, cells))
-        return i + 1 < len(self.rows) and (units or (unlike > 3 * alike and unlike + gaps > 1))
+        misfit = unlike > 3 * values and unlike + gaps > max(1, 2 * alike)
+        return i + 1 < len(self.rows) and (units or misfit)
 
     def find(self, verbatim: bool) -> tuple[int | None, int]:
         """The positions of the header, if any, and of the first row of data."""
@@ -120,7 +121,8 @@ class _Head:
             full = self.after_gap[i] and _filled(self.rows[i]) >= self.used
             if full and self.is_all_words(i) and (i < end or self.count(i)[0] > 1):
                 top = i
-        if self.typed and top + 1 < count and self.is_heading(top + 1):  # Below group names?
+        grouped = self.typed and not any(map(named_like_id, self.rows[top][:1]))
+        if grouped and top + 1 < count and self.is_heading(top + 1):  # Below group names?
             top += len({"", *self.rows[top + 1]}) > len({"", *self.rows[top]})
         records = (i for i in range(top + 1, count) if verbatim or not self.is_heading(i))
         start = next(records, count)
@@ -168,6 +170,9 @@ def _split_head(head: list[Row], source: Source, header: int | None) -> Any:
     (line, cells), body = rows[top], shape.rows[start:]
     if header is None and (verbatim or not shape.is_all_words(top)):
         say(f"{unit.title()} {line} is the header, not a record (--header 0).")
+    if start > top + 1:  # A question over several columns has its options in the row below.
+        options = shape.rows[top + 1] + [""] * len(cells)
+        cells = [cell or options[j] * bool(j) for j, cell in enumerate(cells)]
     one_more = all(len(row) == len(cells) + 1 and row[-1] for row in body)
     if one_more and len(cells) > 1 and len({row[0] for row in body}) == len(body) > 2:
         cells = ["", *cells]  # R leaves its row names without a heading.
@@ -181,17 +186,16 @@ def _is_total(cells: list[str], columns: list[Any]) -> bool:
     return bool(marked) and j < len(columns) and (columns[j].str.strip() == word).sum() == 1
 
 
-def _footer(cells: Cells, columns: list[Any], bounds: np.ndarray, filled: np.ndarray) -> list[int]:
-    """Which of the last `filled` rows are totals, or notes that follow a gap."""
-    tail, found = filled[-_TAIL_ROWS:], []
-    rows = dict(zip(tail, cells.rows(bounds[tail], bounds[tail + 1]), strict=False))
-    last_record = max((i for i in rows if _filled(rows[i]) > 1), default=len(bounds))
-    for i in list(rows)[:1:-1]:
-        apart = i - last_record > np.count_nonzero((tail > last_record) & (tail <= i))
-        if not (_is_total(rows[i], columns) or (apart and kind_of("".join(rows[i])) == "word")):
+def _footer(rows: dict[int, list[str]], columns: list[Any], verbatim: bool) -> Iterator[int]:
+    """Which of the last filled rows are totals, or notes: words apart from the table, or short."""
+    records = (i for i, row in rows.items() if _filled(row) > 1 and len(row) >= len(columns))
+    last = max(records, default=max(rows, default=0))
+    for i, row in list(rows.items())[:1:-1]:
+        apart = any(k not in rows for k in range(last, i))
+        note = (apart and _filled(row) == 1) if verbatim else (apart or len(row) == 1)
+        if not (_is_total(row, columns) or (note and "word" in map(kind_of, row))):
             break
-        found.append(i)
-    return found
+        yield i
 
 
 def arrange(cells: Cells, source: Source, header: int | None, as_written: AsWritten) -> Source:
@@ -227,10 +231,11 @@ def arrange(cells: Cells, source: Source, header: int | None, as_written: AsWrit
     if kept := int((keep & empty).sum()):
         say(f"Kept {counted(kept, 'empty ' + unit)} as missing records.")
     if header != 0 and width > 1 and len(filled := np.flatnonzero(~empty)) > 2:
-        extra = _footer(cells, columns, bounds, filled)
+        ends = np.r_[filled[0], filled[1:][-_TAIL_ROWS:]]
+        rows = dict(zip(ends, cells.rows(lines[ends], bounds[ends + 1]), strict=False))
+        extra = list(_footer(rows, columns[: min(width, usual)], verbatim))[::-1]
         if heading and not verbatim:  # Totals may lead, and joined files repeat their header.
-            top = cells.rows(bounds[filled[:1]], bounds[filled[:1] + 1])
-            extra += [filled[0] for row in top if _is_total(row, columns)]
+            extra += [ends[0]] if _is_total(rows.get(ends[0], []), columns) else []
             again = (column == name for column, name in zip(columns, heading[1], strict=False))
             extra += [] if numbers else list(np.flatnonzero(np.all(list(again), axis=0)))
         if extra:
