@@ -179,7 +179,7 @@ def test_a_zip_archive(tmp_path):
 
 
 def test_an_old_workbook():
-    pytest.importorskip("xlrd")
+    pytest.importorskip("python_calamine")
     table = read_table(Path(__file__).with_name("staff.xls"))
     assert table.frame.to_dict("list") == {
         "note": ["two\nlines", 'a "b"; c'],

@@ -1,7 +1,6 @@
 """JSON Lines, Parquet, workbooks, .npy and .npz. Nothing here unpickles."""
 
 import contextlib
-import io
 import json
 import re
 import warnings
@@ -190,9 +189,10 @@ def read_xlsx(path: Path, archive: zipfile.ZipFile, wanted: str | None, said: li
 
 
 def read_xls(path: Path, wanted: str | None, said: list[str]) -> Cells:
-    xlrd = _checks.import_extra("xlrd", "files")
-    with damaged(".xls"):  # An xlsx workbook with a password starts alike.
-        book = xlrd.open_workbook(path, logfile=io.StringIO())
-        shown = pick([s.name for s in book.sheets() if wanted or not s.visibility], wanted)
-        read = pd.read_excel(book, shown, header=None, dtype=object, na_filter=False, engine="xlrd")
+    calamine = _checks.import_extra("python_calamine", "files")
+    # An xlsx workbook with a password starts alike.
+    with damaged(".xls"), pd.ExcelFile(path, engine="calamine") as file:
+        sheets, visible = file.book.sheets_metadata, calamine.SheetVisibleEnum.Visible
+        shown = pick([sheet.name for sheet in sheets if wanted or sheet.visible == visible], wanted)
+        read = pd.read_excel(file, shown, header=None, dtype=object, na_filter=False)
         return _largest({name: _sheet_rows(read[name].to_numpy()) for name in shown}, said)[1]
