@@ -130,9 +130,9 @@ def calibrated(summary: Summary, fields: dict[str, Any]) -> Summary:
 
 
 def ranking_plot(ranking: Any, table_labels: Any = None) -> Any:
-    """`table_labels`, in the table's order, give positions to show for labels that cannot be."""
-    columns = (ranking[name].to_numpy() for name in ("advantage", "perfectly_exposed"))
-    return ranking_figure(ranking.index, *columns, table_labels)
+    """`table_labels`, in the table's order, give the positions of labels that the font lacks."""
+    advantage, perfect = (ranking[name].to_numpy() for name in ("advantage", "perfectly_exposed"))
+    return ranking_figure(ranking.index, advantage, perfect, table_labels)
 
 
 def ranking_text(summary: Summary) -> str:

@@ -5,6 +5,7 @@ shows where its record ends.
 """
 
 import io
+import itertools
 import re
 import warnings
 from collections import Counter
@@ -24,7 +25,6 @@ _NONE, _END, _UNUSED = "\x1f", "\x1e", "\x1d"
 # In order of preference, since decimal commas can make a semicolon file look comma-separated.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SPELLED = {"tab": "\t", "\\t": "\t", "space": " ", "none": _NONE}
-_HEAD = re.compile(rb"(?:\s*+[^\n]+\n?){0,200}")  # The first lines that hold anything.
 # chardet often takes a Western table whose only accent is € or £ for one of these.
 _UNLIKELY = [f"cp{n}" for n in range(400, 1030) if n not in (866, 932, 949, 950)]
 _UNLIKELY += ["maclatin2", *(f"iso8859-{n}" for n in (3, 4, 10, 13, 14, 16))]
@@ -61,6 +61,12 @@ def to_utf8(data: bytes, encoding: str | None, decisions: list[str]) -> bytes:
 
 def next_line(row: Row) -> int:
     return row[0] + 1 + "".join(row[1]).count("\n")
+
+
+def _head(text: bytes, start: int = 0) -> bytes:
+    """The first 200 lines that hold anything, or as few as 20 if they are long."""
+    lines = itertools.islice(re.compile(rb"\s*+[^\n]+\n?|\s+").finditer(text, start), 200)
+    return b"".join(line[0] for i, line in enumerate(lines) if i < 20 or line.end() < start + 2**19)
 
 
 def _rows(text: bytes, separator: str, line: int = 1) -> list[Row]:
@@ -100,9 +106,8 @@ class Cells:
         return self._text[self._starts[line] : self._starts[stop]]
 
     def head(self, line: int) -> list[Row]:
-        found = _HEAD.match(self._text, self._starts[min(line, len(self.blank))])
-        rows = _rows(found[0], self._byte, line) if found else []
-        if found and found[0] and not rows:
+        text = _head(self._text, int(self._starts[min(line, len(self.blank))]))
+        if not (rows := _rows(text, self._byte, line)) and text.strip():
             raise _unclosed(line)
         return rows
 
@@ -169,8 +174,7 @@ def _regularity(lines: list[str], separator: str) -> float:
 
 
 def _guess_separator(text: bytes, decimal: str | None, decisions: list[str]) -> str:
-    head = next(_HEAD.finditer(text))[0].decode().split("\n")
-    lines = [line for line in head if line.strip()] or [""]
+    lines = [line for line in _head(text).decode().split("\n") if line.strip()] or [""]
     shares = {separator: _regularity(lines, separator) for separator in "\t;|,"}
     separator = max(shares, key=shares.__getitem__)
     top, body = lines[0].strip(), [line.strip() for line in lines[1:] or lines]
