@@ -30,7 +30,7 @@ def flag(metavar: str, text: str) -> Any:
 TablePath = Annotated[
     Path,
     typer.Argument(
-        metavar="TABLE", help="A CSV, TSV, JSON Lines, Parquet, xlsx, .npy or .npz file."
+        metavar="TABLE", help="A CSV, TSV, JSON Lines, Parquet, Excel, .npy or .npz file."
     ),
 ]
 Ids = Annotated[
@@ -108,7 +108,7 @@ class ReaderFlags:
     header: Annotated[int | None, flag("LINE", "The names' line, from 1; 0 for none.")] = None
     decimal: Annotated[Text, flag("MARK", "The decimal mark: . or ,")] = None
     dates: Annotated[Text, flag("ORDER", "day-first or month-first.")] = None
-    sheet: Annotated[Text, flag("NAME", "A workbook's sheet, or an .npz file's array.")] = None
+    sheet: Annotated[Text, flag("NAME", "A workbook's sheet, or a part of a zip or .npz.")] = None
     missing: Annotated[Texts, flag("WORD", "Marks a missing cell. May be repeated.")] = None
     text: Annotated[Texts, flag("COLUMN", "Holds categories. May be repeated.")] = None
     ignore: Annotated[Texts, flag("COLUMN", "Leave this column out. May be repeated.")] = None
