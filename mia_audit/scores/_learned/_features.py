@@ -1,6 +1,7 @@
 """The features of encoded outputs, as fixed by the pilot, and what the pilot never saw."""
 
 import bisect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,16 +9,29 @@ import numpy as np
 
 from mia_audit._core._payload import TEXTS, Payload, length
 from mia_audit._core._text import shorten
-from mia_audit.scores._learned._encoder import NAN, label_code
+from mia_audit.scores._learned._estimators import FITTED
+from mia_audit.scores._learned._row import NAN, label_code
 
 _SPECIAL = {NAN: "NaN", np.inf: "inf", -np.inf: "-inf"}
 _SUMMARIES = ("sum", "squared norm", "maximum", "minimum", "count of missing values")
+# Fields that readers work out from other fields. A new value of one is no new kind of output.
+_WORKED_OUT = ("count|", "summary|")
 _MOST_SUMMARISED_PARTS, _MOST_DERIVED_COLUMNS = 8, 64
 
 
 def is_ordinary(values: np.ndarray) -> np.ndarray:
     """False where a value is missing, NaN or infinite."""
     return (values < NAN) & (values > -NAN)
+
+
+def row_sums(values: np.ndarray) -> np.ndarray:
+    """Added from left to right, so that a row rounds the same way in any batch."""
+    if values.shape[1] > 64:
+        return values.cumsum(axis=1)[:, -1]
+    total = np.zeros(len(values))
+    for column in values.T:
+        total += column
+    return total
 
 
 def _summaries(values: np.ndarray) -> np.ndarray:
@@ -30,7 +44,7 @@ def _summaries(values: np.ndarray) -> np.ndarray:
     if values.shape[1] <= 64:  # NumPy reduces short rows far faster column by column.
         values = np.asfortranarray(values)
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = np.einsum("ij->i", filled), np.einsum("ij,ij->i", filled, filled)
+        sums = row_sums(filled), row_sums(filled * filled)
     return np.column_stack([*sums, np.fmax.reduce(values, 1), np.fmin.reduce(values, 1), missing])
 
 
@@ -44,6 +58,8 @@ def _low_bits(values: np.ndarray) -> list[np.ndarray]:
 
 
 def _aligned(payload: Payload, key: str, width: int, rows: int) -> np.ndarray:
+    if key.startswith("count|"):
+        return np.nan_to_num(payload[key]) if key in payload else np.zeros((rows, 1))
     array = payload.get(key, np.empty((rows, 0)))
     if array.shape[1] >= width:
         return array[:, :width]
@@ -77,17 +93,23 @@ class Features:
         self._texts = {label_code(text): text for text in pilot.get(TEXTS, np.empty(0)).tolist()}
         self._parts: dict[str, _Part] = {}
         self.raw = 0
-        keys = sorted(pilot.keys() - {TEXTS})
+        keys = sorted(pilot.keys() - {TEXTS}, key=lambda key: (key.startswith(_WORKED_OUT), key))
         rare = {key for key in keys if np.count_nonzero(~np.isnan(pilot[key][:, :1])) <= 2}
         # When keys keep changing, as with random ids, a new one is no news and says nothing.
+        stray = {key for key in rare if key.startswith(_WORKED_OUT)}
+        rare -= stray
         self._keys_change = len(rare) > max(length(pilot) / 5, 8) and len(rare) < len(keys)
-        for key in (key for key in keys if not (self._keys_change and key in rare)):
-            self._parts[key] = self._examine(key, pilot[key])
+        ignored = stray | rare if self._keys_change else stray
+        for key in (key for key in keys if key not in ignored):
+            array = _aligned(pilot, key, pilot[key].shape[1], length(pilot))
+            self._parts[key] = self._examine(key, array)
             self.raw += len(self._parts[key].varying)
         self._active = [part for part in self._parts.values() if len(part.varying)]
         self._starts = [part.start for part in self._active]
         labels = [np.full(len(p.varying), p.kind.startswith("label")) for p in self._active]
+        counts = [np.full(len(p.varying), p.kind == "count") for p in self._active]
         self._plan_derived(pilot, float_bits)
+        self.is_count = np.concatenate([*counts, np.zeros(len(self._derived), dtype=bool)])
         self.is_label = np.concatenate([*labels, np.zeros(len(self._derived), dtype=bool)])
 
     def _examine(self, key: str, array: np.ndarray) -> _Part:
@@ -99,7 +121,7 @@ class Features:
         seen, specials = None, tuple[float, ...]()
         if kind.startswith("number"):
             specials = tuple(value for value in _SPECIAL if not (array == value).any())
-        elif varies.any():
+        elif varies.any() and not key.startswith(_WORKED_OUT):
             distinct = np.unique(array[:, varies])
             seen = distinct if len(distinct) <= max(2, len(array) / 20) else None
         columns = np.flatnonzero(varies), np.flatnonzero(~varies)
@@ -164,11 +186,32 @@ class Features:
             return None
         return parts[0], parts[0].kind == "number"
 
+    def vectors(self, size: int) -> list[tuple[str, np.ndarray, np.ndarray]]:
+        """Each array of `size` numbers: its path, its entries that vary, and their features."""
+        return [
+            (part.path, part.varying, part.start + np.arange(len(part.varying)))
+            for part in self._active
+            if part.kind == "numbers" and len(part.first) == size
+        ]
+
+    def estimator_parts(self) -> list[str]:
+        """The attributes and methods that were read of the fitted estimators in the output."""
+        labelled = [part for part in self._parts.values() if part.kind == "label"]
+        roots = [p.path for p in labelled if self._texts.get(p.first[0], "").startswith(FITTED)]
+        return sorted(
+            {
+                found[1]
+                for part in labelled
+                for root in roots
+                if (found := re.fullmatch(rf"{re.escape(root)}\.(\w+(\(target\))?)", part.path))
+            }
+        )
+
     def name(self, j: int) -> str:
         if j >= self.raw:
             return self._derived[j - self.raw]
         part = self._active[bisect.bisect_right(self._starts, j) - 1]
-        return shorten(part.name(part.varying[j - part.start]))
+        return shorten(part.name(part.varying[j - part.start]), 90)
 
     def word(self, value: float, is_label: bool) -> str:
         if np.isnan(value):
@@ -197,6 +240,8 @@ class Features:
             novel[rounds] = True
 
         for key, part in self._parts.items():
+            if key.startswith(_WORKED_OUT):
+                continue
             array = _aligned(payload, key, len(part.first), rows)
             if part.unseen_specials and not is_ordinary(array).all():
                 found(part, np.arange(array.shape[1]), array, np.isin(array, part.unseen_specials))
@@ -212,6 +257,8 @@ class Features:
                 found(part, part.varying, values, ~known)
         if not self._keys_change:
             for key in sorted(payload.keys() - self._parts.keys() - {TEXTS}):
+                if key.startswith(_WORKED_OUT):
+                    continue
                 present = ~np.isnan(payload[key]).all(axis=1)
                 words += [f"{shorten(self._name_part(key.partition('|')[2]))} is present"] * bool(
                     (present & ~novel).any()

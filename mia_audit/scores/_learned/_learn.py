@@ -1,5 +1,6 @@
 """Choose among candidate attacks by the bound that each promises on held-out pilot rounds."""
 
+import copy
 import functools
 import hashlib
 from collections.abc import Callable, Iterator
@@ -13,7 +14,9 @@ from mia_audit._core._protocols import SCORE, EventWords, Score
 from mia_audit.scores._learned._encoder import Encoder
 from mia_audit.scores._learned._features import Features, is_ordinary
 from mia_audit.scores._learned._models import Logistic, Scaler, ShiftSum, Trees, evidence
+from mia_audit.scores._learned._one_sided import OneSided, one_sided_event
 from mia_audit.scores._learned._simple import (
+    Along,
     Attack,
     Binned,
     Known,
@@ -26,15 +29,22 @@ from mia_audit.stats._promise import Promise
 
 _MOST_SINGLES, _MOST_SPREADS, _MOST_TREE_COLUMNS, _MOST_LOGISTIC_COLUMNS = 24, 3, 48, 300
 _MOST_BINNED = 6
+_FEWEST_FOR_DIRECTION = 8
 # A more complex attack must beat a simpler one by this many standard errors.
 _MARGIN = 0.4
 
 
-class Learned(Encoder):
+class Learned:
     """The adversary who applies a learned attack. Outputs of a new kind score NaN."""
 
-    def __init__(self, features: Features, attack: Attack | None) -> None:
-        self.features, self.attack = features, attack
+    def __init__(self, encoder: Encoder, features: Features, attack: Attack | None) -> None:
+        self.encoder, self.features, self.attack = encoder, features, attack
+
+    def take(self, output: Any) -> Any:
+        return self.encoder.take(output)
+
+    def cells(self, taken: Any) -> int:
+        return self.encoder.cells(taken)
 
     def _scores(self, payload: Payload) -> Payload:
         scores = np.zeros(length(payload))
@@ -45,17 +55,14 @@ class Learned(Encoder):
         return {SCORE: np.where(novel, np.nan, scores), TEXTS: np.array(words, dtype=str)}
 
     def finish(self, taken: list[Any]) -> Payload:
-        return self._scores(_ENCODER.finish(taken))
+        return self._scores(self.encoder.finish(taken))
 
     def batch(self, outputs: Any) -> Payload:
-        return self._scores(_ENCODER.batch(outputs))
+        return self._scores(self.encoder.batch(outputs))
 
     def describe(self, threshold: float, above: bool) -> EventWords:
         assert self.attack is not None  # Without an attack all scores tie, and there is no event.
         return self.attack.describe(self.features, threshold, above)
-
-
-_ENCODER = Encoder()
 
 
 class _Training:
@@ -138,13 +145,15 @@ class Learner:
         member: np.ndarray,
         judge: Callable[..., Promise],
         *,
+        encoder: Encoder,
         features: Features,
         known: dict[str, Score],
         thorough: bool,
     ) -> None:
         self._features, self._judge, self._member = features, judge, member
+        self._encoder, self._takes_one_sided = encoder, False
         self._x = x = features.matrix(pilot)
-        self._best = _Best(Promise(-np.inf), lambda: None)
+        self._best = self._best_simple = _Best(Promise(-np.inf), lambda: None)
         self._floor = -np.inf
         if not features.raw:
             return
@@ -154,6 +163,7 @@ class Learner:
         )
         for name, score in known.items():
             self._try_known(name, score)
+        self._try_direction(encoder.target.direction)
         # These need no fitting, so all rounds judge them, under a union bound.
         for kind, most in ((Single, _MOST_SINGLES), (Spread, _MOST_SPREADS)):
             few = columns if len(columns) <= most else whole.columns(most)
@@ -165,13 +175,15 @@ class Learner:
                     self._consider(sign * scores, functools.partial(kind, x, j, sign), width)
             self._close_tier()
         half = len(x) // 4 * 2  # Even, so that twins stay in one fold.
-        if half and member[:half].std() and member[half:].std():
+        if can_fold := half and member[:half].std() and member[half:].std():
             folds = [_Training(x[p], member[p], features) for p in (slice(half), slice(half, None))]
             # Binning is the dearest step on a long pilot, where the screening is reliable.
             for j in columns if len(x) < 50_000 else whole.columns(_MOST_BINNED):
                 self._cross_fit(
                     functools.partial(_Training.binned, column=int(j)), whole, folds, width
                 )
+        self._best_simple = self._best
+        if can_fold:
             for fit in _fits(whole, thorough):
                 self._close_tier()
                 self._cross_fit(fit, whole, folds, 1)
@@ -183,6 +195,16 @@ class Learner:
         except ValueError:  # The output is not what this score expects.
             return
         self._consider(scores, lambda: attack, 1)
+        self._close_tier()
+
+    def _try_direction(self, direction: np.ndarray | None) -> None:
+        """A wide output shows too little in each entry for the direction to be learned."""
+        if direction is None or len(direction) < _FEWEST_FOR_DIRECTION:
+            return
+        for path, entries, columns in self._features.vectors(len(direction)):
+            for sign in (1, -1):  # A gradient step moves against the data.
+                attack = Along(path, columns, sign * direction[entries])
+                self._consider(attack(self._x), functools.partial(copy.copy, attack), 2)
         self._close_tier()
 
     def _cross_fit(self, fit: Fit, whole: _Training, folds: list[_Training], rivals: int) -> None:
@@ -202,6 +224,39 @@ class Learner:
     def promise(self) -> Promise:
         return self._best.promise
 
+    @functools.cached_property
+    def one_sided(self) -> OneSided | None:
+        """The commonest key, label or special value that only one side gave."""
+        return one_sided_event(self._x, self._member, self._features)
+
+    def take_one_sided(self) -> None:
+        """Attack with that event, however little its few occurrences promise."""
+        if (event := self.one_sided) is not None:
+            self._best = _Best(self._judge(event(self._x)), lambda: event)
+            self._takes_one_sided = True
+
+    def simplify(self, enough: Callable[[Promise], bool]) -> None:
+        """Take the attack that is easiest to say in words, among those that promise `enough`."""
+        if self.one_sided is not None and enough(self._judge(self.one_sided(self._x))):
+            self.take_one_sided()
+        elif enough(self._best_simple.promise):
+            self._best = self._best_simple
+
+    @property
+    def symptom(self) -> str:
+        """The one-sided event that the attack uses, in words; empty for any other attack."""
+        if (event := self.one_sided) is None or not self._takes_one_sided:
+            return ""
+        return event.describe(self._features, 0.0, event.with_target).text
+
+    @property
+    def separates(self) -> bool:
+        """Whether the best attack on one feature tells the two sides apart in every round."""
+        if (attack := self._best_simple.build()) is None:
+            return False
+        scores, member = attack(self._x), self._member
+        return bool(scores[member].min(initial=np.inf) > scores[~member].max(initial=-np.inf))
+
     @property
     def deterministic(self) -> bool:
         hashes = row_hashes(self._x[:, : self._features.raw][:, :1000])
@@ -213,4 +268,4 @@ class Learner:
         sample = self._x[:20_000]
         scores = np.zeros(len(sample)) if attack is None else attack(sample)
         tag = hashlib.sha256(scores.tobytes()).hexdigest()[:12]
-        return Learned(self._features, attack), scores, tag
+        return Learned(self._encoder, self._features, attack), scores, tag

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mia_audit._core._protocols import EventWords, comparison
-from mia_audit.scores._learned._encoder import NAN
-from mia_audit.scores._learned._features import Features, is_ordinary
+from mia_audit.scores._learned._features import Features, is_ordinary, row_sums
+from mia_audit.scores._learned._row import NAN
 from mia_audit.scores._learned._simple import row_hashes
 
 _MOST_LINEAR_ROWS, _MOST_TREE_ROWS = 400_000, 250_000
@@ -122,7 +122,7 @@ class ShiftSum(_Model):
         z = self._scaler(x[:, self.columns], self.columns)
         if self._limits is not None:
             z = np.clip(z, *self._limits) - self._limits.mean(axis=0)
-        return np.einsum("ij,j->i", z, self._weights)
+        return row_sums(z * self._weights)
 
 
 class Logistic(_Model):
@@ -165,7 +165,7 @@ class Logistic(_Model):
         return design
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,j->i", self._design(x), self._weights) + self._offset
+        return row_sums(self._design(x) * self._weights) + self._offset
 
 
 class Trees(_Model):

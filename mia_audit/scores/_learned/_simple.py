@@ -5,8 +5,8 @@ from typing import Protocol
 import numpy as np
 
 from mia_audit._core._protocols import EventWords, Score, comparison
-from mia_audit.scores._learned._encoder import NAN
-from mia_audit.scores._learned._features import Features, is_ordinary
+from mia_audit.scores._learned._features import Features, is_ordinary, row_sums
+from mia_audit.scores._learned._row import NAN
 
 _MISSING = 2 * NAN  # Stands in for NaN where values must sort and compare.
 _MOST_LISTED = 4
@@ -174,6 +174,21 @@ class OutcomeTable:
         if len(cells) > 1:
             words = f"the output is one of {len(cells):,} outcomes, most often: {words or 'empty'}"
         return EventWords(words or "the output is empty")
+
+
+class Along:
+    """An array of the output, projected on the direction in which the pair's data differ."""
+
+    def __init__(self, path: str, columns: np.ndarray, direction: np.ndarray) -> None:
+        self._path, self._columns, self._direction = path, columns, direction
+        self.reach = int(columns.max())
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        values = x[:, self._columns]
+        return row_sums(np.where(np.abs(values) < 1e150, values, 0.0) * self._direction)
+
+    def describe(self, features: Features, threshold: float, above: bool) -> EventWords:
+        return comparison(f"{self._path} along the pair's difference", threshold, above)
 
 
 class Known:
