@@ -13,6 +13,7 @@ from mia_audit._core._claims import RELATIONS
 from mia_audit._core._protocols import name_of, with_rng
 from mia_audit.errors import InputError
 from mia_audit.neighbours._pair import Pair
+from mia_audit.neighbours._search import Search
 from mia_audit.populations import Population, as_population, record_of
 
 _IMMUTABLE = frozenset({bool, int, float, complex, str, bytes, type(None)})
@@ -64,6 +65,11 @@ Game = Pair | RandomDataset | Callable[..., Any]
 
 
 def check_game(game: Any) -> None:
+    if isinstance(game, Search):
+        raise InputError(
+            "A search is a whole game for `audit`, and cannot be played alone or in a list. Its "
+            "method pairs(count) gives a list of pairs that can."
+        )
     if not (isinstance(game, Pair) or callable(game)):
         raise InputError(
             "game must be a Pair, a RandomDataset or a crafter f(bit, rng), got "
@@ -73,7 +79,7 @@ def check_game(game: Any) -> None:
         _checks.one_of("the crafter's relation", stated_relation(game), RELATIONS)
 
 
-def stated_relation(game: Game) -> str | None:
+def stated_relation(game: Game | Search) -> str | None:
     return getattr(game, "relation", None)
 
 

@@ -1,9 +1,9 @@
-"""Find the one record in which two datasets differ, and say it in words."""
+"""Compare two datasets, and say in words the one record in which they differ."""
 
 import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,21 @@ from mia_audit._core._arrays import is_pandas, is_tensor, to_numpy
 from mia_audit._core._text import shorten
 from mia_audit.errors import InputError
 
+_PER_PERSON = "If one person has several records, pass user= the column of ids."
 _UNCHECKED = "If they are neighbours in another sense, pass relation='custom'."
+
+
+class Difference(NamedTuple):
+    relation: str
+    words: str
+    old_rows: tuple[int, ...] = ()  # The positions of the records that only `without` has.
+    new_rows: tuple[int, ...] = ()
+
+
+def is_missing(cell: Any) -> bool:
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(cell, float | np.generic) and bool(cell != cell)
 
 
 def _is_array(value: Any) -> bool:
@@ -45,26 +59,36 @@ def _unequal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     numeric = a.dtype.kind in "biufc" and b.dtype.kind in "biufc"
     if numeric or a.dtype.kind == b.dtype.kind != "O":
         return (a != b) & ((a == a) | (b == b))
-    return ~np.frompyfunc(same, 2, 1)(a.astype(object), b.astype(object)).astype(bool)
+    a, b = a.astype(object), b.astype(object)
+    if set(map(type, a.flat)) == set(map(type, b.flat)) == {str}:
+        return a != b
+    return ~np.frompyfunc(same, 2, 1)(a, b).astype(bool)
+
+
+def parts_of(data: Any) -> dict[Any, Any] | None:
+    """The equally long parts of a dataset such as (X, y), or None if it is in one piece."""
+    if not (isinstance(data, tuple | Mapping) and data):
+        return None
+    parts = dict(data) if isinstance(data, Mapping) else dict(enumerate(data))
+    lists = isinstance(data, Mapping) or len(data) == 2
+    if not all(_is_array(part) or (lists and isinstance(part, list)) for part in parts.values()):
+        return None
+    sizes = {part.shape[0] if _is_array(part) else len(part) for part in parts.values()}
+    return parts if len(sizes) == 1 else None
 
 
 def _columns(data: Any) -> dict[Any, np.ndarray]:
     """The dataset as named arrays with one record per row. The name None is the record itself."""
     if is_pandas(data) and data.ndim == 2:
-        return {(j, name): data.iloc[:, j].to_numpy() for j, name in enumerate(data.columns)}
+        return {(j, name): column.to_numpy() for j, (name, column) in enumerate(data.items())}
     if _is_array(data):
         return {None: to_numpy(data)}
-    if isinstance(data, tuple | Mapping) and data:
-        parts = dict(data) if isinstance(data, Mapping) else dict(enumerate(data))
-        lists = isinstance(data, Mapping) or len(data) == 2
-        if all(_is_array(part) or (lists and isinstance(part, list)) for part in parts.values()):
-            columns = {
-                (key, f"part {key!r}" if inner is None else inner[1]): column
-                for key, part in parts.items()
-                for inner, column in _columns(part).items()
-            }
-            if len({len(column) for column in columns.values()}) == 1:
-                return columns
+    if (parts := parts_of(data)) is not None:
+        return {
+            (key, f"part {key!r}" if inner is None else inner[1]): column
+            for key, part in parts.items()
+            for inner, column in _columns(part).items()
+        }
     if isinstance(data, str | bytes | numbers.Number | np.generic | np.ndarray) or data is None:
         data = [data]
     if not isinstance(data, Sequence):
@@ -75,8 +99,22 @@ def _columns(data: Any) -> dict[Any, np.ndarray]:
     return {None: np.fromiter(data, dtype=object, count=len(data))}
 
 
-def _differing(
-    a: dict[Any, np.ndarray], b: dict[Any, np.ndarray], left: slice, right: slice
+def _size(columns: dict[Any, np.ndarray]) -> int:
+    return len(next(iter(columns.values()), ()))
+
+
+def columns_of(without: Any, with_target: Any) -> tuple[dict[Any, np.ndarray], ...]:
+    """Both datasets as named arrays, which must be the same ones."""
+    a, b = _columns(without), _columns(with_target)
+    if min(_size(a), _size(b)) and (
+        list(a) != list(b) or any(a[name].shape[1:] != b[name].shape[1:] for name in a)
+    ):
+        raise InputError(f"The two datasets do not have the same columns. {_UNCHECKED}")
+    return a, b
+
+
+def differing_rows(
+    a: dict[Any, np.ndarray], b: dict[Any, np.ndarray], left: Any, right: Any
 ) -> np.ndarray:
     masks = (_unequal(a[name][left], b[name][right]) for name in a)
     return np.flatnonzero(np.any([m.any(axis=tuple(range(1, m.ndim))) for m in masks], axis=0))
@@ -108,42 +146,39 @@ def _replacement(name: str, a: dict[Any, np.ndarray], b: dict[Any, np.ndarray], 
     return f"{where} is {_show(old)} without the target and {_show(new)} with it"
 
 
-def find_difference(without: Any, with_target: Any) -> tuple[str, str]:
-    """Return the relation between two datasets and their difference in words, or refuse."""
-    a, b = _columns(without), _columns(with_target)
-    sizes = [len(next(iter(side.values()), ())) for side in (a, b)]
-    if min(sizes) and (
-        list(a) != list(b) or any(a[name].shape[1:] != b[name].shape[1:] for name in a)
-    ):
-        raise InputError(f"The two datasets do not have the same columns. {_UNCHECKED}")
+def find_difference(without: Any, with_target: Any) -> Difference:
+    """Return how two datasets differ in one record, or refuse."""
+    a, b = columns_of(without, with_target)
+    sizes = _size(a), _size(b)
     if sizes[0] == sizes[1]:
-        rows = _differing(a, b, slice(None), slice(None)) if sizes[0] else np.empty(0)
+        rows = differing_rows(a, b, slice(None), slice(None)) if sizes[0] else np.empty(0)
         if len(rows) == 1:
             row = int(rows[0])
             words = _replacement(_row_name(with_target, row), a, b, row)
             if len(a) > 1 and not is_pandas(with_target):  # It could be meant as records.
                 words += f" (the data were read as {len(a)} columns)"
-            return "replace", words
+            return Difference("replace", words, (row,), (row,))
         if not len(rows):
             raise InputError("The two datasets are identical. Neighbours differ in one record.")
         raise InputError(
             f"The data are not neighbours: they differ in {len(rows):,} records (first at "
             f"positions {rows[0]} and {rows[1]}), and only one may. Keep the other records in "
-            f"the same order. {_UNCHECKED}"
+            f"the same order. {_PER_PERSON} {_UNCHECKED}"
         )
     added = sizes[1] > sizes[0]
     short, long, n = (a, b, sizes[0]) if added else (b, a, sizes[1])
     if max(sizes) == n + 1:
-        rows = _differing(short, long, slice(None), slice(n)) if n else np.empty(0)
+        rows = differing_rows(short, long, slice(None), slice(n)) if n else np.empty(0)
         row = int(rows[0]) if len(rows) else n
-        if row == n or not len(_differing(short, long, slice(row, None), slice(row + 1, None))):
+        if row == n or not len(differing_rows(short, long, slice(row, None), slice(row + 1, None))):
             name = _row_name(with_target if added else without, row)
             value = long[None][row] if None in long else ()
             shown = f" ({_show(value)})" if np.isscalar(value) else ""
-            return "add-remove", f"{name}{shown} is {'added' if added else 'removed'}"
+            words = f"{name}{shown} is {'added' if added else 'removed'}"
+            return Difference("add-remove", words, (row,) * (not added), (row,) * added)
     raise InputError(
         f"The data are not neighbours: they have {sizes[0]:,} and {sizes[1]:,} records, and one "
-        f"is not the other plus a single record. {_UNCHECKED}"
+        f"is not the other plus a single record. {_PER_PERSON} {_UNCHECKED}"
     )
 
 
@@ -172,10 +207,3 @@ def in_common_types(a: Any, b: Any) -> tuple[Any, Any]:
         left, right = zip(*map(in_common_types, a, b), strict=True)
         return left, right
     return a, b
-
-
-def describe_freely(without: Any, with_target: Any) -> str:
-    try:
-        return find_difference(without, with_target)[1]
-    except (InputError, TypeError, ValueError):
-        return f"two custom inputs of type {type(with_target).__name__}"

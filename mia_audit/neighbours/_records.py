@@ -10,12 +10,13 @@ from mia_audit._core import _checks
 from mia_audit._moments._reference import Reference
 from mia_audit._moments._shrunk import SampleMoments
 from mia_audit.errors import InputError
-from mia_audit.neighbours._compare import same
+from mia_audit.neighbours._compare import is_missing, same
 from mia_audit.neighbours._grid import Grid
 from mia_audit.neighbours._pair import Pair
 
 _HUGE = 1e12
 _NEW_CATEGORY = "(new category)"
+_NEW_CLASS = "a record of a new class"
 _MOST_COLUMN_PROBES = 8
 
 
@@ -27,10 +28,11 @@ def _limits(grid: Grid, bounds: Any) -> dict[int, tuple[float, float]]:
     if bounds is None:
         raise InputError("bounds=(low, high) must give the range that the mechanism assumes.")
     if isinstance(bounds, Mapping):
-        names = [grid.names[j] for j in numeric]
-        if set(bounds) != set(names):
+        named = {j: name for name in bounds for j in grid.positions(name)}
+        if set(named) - set(grid.labels) != set(numeric) or not all(map(grid.positions, bounds)):
+            names = [grid.names[j] for j in numeric]
             raise InputError(f"bounds must name the numeric columns {names}, got {list(bounds)}.")
-        sides = [_checks.interval(f"bounds[{name!r}]", bounds[name]) for name in names]
+        sides = [_checks.interval(f"bounds[{named[j]!r}]", bounds[named[j]]) for j in numeric]
         return {j: (float(low), float(high)) for j, (low, high) in zip(numeric, sides, strict=True)}
     low, high = _checks.interval("bounds", bounds)
     if low.shape not in ((), (len(numeric),)):
@@ -49,6 +51,18 @@ def _most_exposed(grid: Grid) -> int | None:
     return int(metric.exposure(values, lambda share: None).squared_distance.argmax())
 
 
+def _zero_words(limits: dict[int, tuple[float, float]]) -> str:
+    if any(low > 0 for low, _ in limits.values()):
+        return "of zero (below the bounds)"
+    return "of zero (above the bounds)" if any(h < 0 for _, h in limits.values()) else "of zero"
+
+
+def _in_range(record: list[Any], limits: dict[int, tuple[float, float]]) -> bool:
+    return all(
+        not is_missing(record[j]) and low <= record[j] <= high for j, (low, high) in limits.items()
+    )
+
+
 def _proposals(grid: Grid, limits: dict[int, tuple[float, float]]) -> dict[str, list[Any]]:
     """Records by description. Cells that a proposal does not set are those of the last row."""
     last = grid.row(grid.rows - 1)
@@ -61,7 +75,7 @@ def _proposals(grid: Grid, limits: dict[int, tuple[float, float]]) -> dict[str, 
         recipes = {
             "at the lower bound": lambda low, high: low,
             "at the upper bound": lambda low, high: high,
-            "of zero": lambda low, high: 0.0,
+            _zero_words(limits): lambda low, high: 0.0,
             "below the bounds": lambda low, high: low - 10 * (high - low),
             "above the bounds": lambda low, high: high + 10 * (high - low),
             "that is huge": lambda low, high: _HUGE * max(1.0, abs(low), abs(high)),
@@ -81,6 +95,9 @@ def _proposals(grid: Grid, limits: dict[int, tuple[float, float]]) -> dict[str, 
         found["a record of a new category"] = record(dict.fromkeys(text, _NEW_CATEGORY))
     if others:
         found["a record of other categories"] = record({j: grid.other_value(j) for j in others})
+    for j in grid.labels:
+        if not isinstance(last[j], str | bool | np.bool_):
+            found[_NEW_CLASS] = record({j: max(grid.columns[j]) + 1})
     if (row := _most_exposed(grid)) is not None:
         found[f"a copy of {grid.row_name(row)}, the most exposed"] = grid.row(row)
     return found
@@ -92,11 +109,11 @@ def of_records(base: Any, *, bounds: Any = None, relation: str) -> list[Pair]:
     The records lie at each bound and beyond it, or are zero, huge, NaN, infinite, of a new
     category, or a copy of the row with the highest Mahalanobis distance. Under "add-remove"
     they also join tiny datasets, where a private size leaks most. A mechanism whose claim covers
-    only data within the bounds should be given only the pairs that it covers.
+    only data within the bounds should be given only the pairs whose `in_range` is true.
 
     Parameters
     ----------
-    base : array, list, Series or DataFrame
+    base : array, list, Series, DataFrame or (X, y)
         Typical data, one record per row. The pairs have the same type. Integer columns become
         floats, on both sides, only in pairs whose record needs it.
     bounds : (low, high) or dict
@@ -111,7 +128,8 @@ def of_records(base: Any, *, bounds: Any = None, relation: str) -> list[Pair]:
     """
     _checks.one_of("relation", relation, ("replace", "add-remove"))
     grid = Grid(base)
-    proposals = _proposals(grid, _limits(grid, bounds))
+    limits = _limits(grid, bounds)
+    proposals = _proposals(grid, limits)
     low, high = "a record at the lower bound", "a record at the upper bound"
     everything = np.arange(grid.rows)
     # Each plan is the rows of `base` to keep, the records appended to each side, and its words.
@@ -123,7 +141,7 @@ def of_records(base: Any, *, bounds: Any = None, relation: str) -> list[Pair]:
             plans.append((everything, [], [words], f"{words} is added"))
         else:
             # Each record is set against the far end of the range, for the widest gap.
-            far_end = high if "below" in words or "minus" in words else low
+            far_end = high if words.startswith(("a record below", "a record of minus")) else low
             old = far_end if low in proposals else last
             plans.append((everything[:-1], [old], [words], f"{words} replaces {old}"))
     if relation == "add-remove":  # Under "replace" the size is public, and a mechanism may fix it.
@@ -144,5 +162,8 @@ def of_records(base: Any, *, bounds: Any = None, relation: str) -> list[Pair]:
             continue
         seen += [key, (len(kept), new_rows, old_rows)]
         sides = [grid.build(kept, rows, old_rows + new_rows) for rows in (old_rows, new_rows)]
-        pairs.append(Pair(*sides, relation=relation, label=words))
+        in_range = _NEW_CLASS not in new_names and all(
+            _in_range(record, limits) for record in old_rows + new_rows
+        )
+        pairs.append(Pair(*sides, relation=relation, label=words, in_range=in_range))
     return pairs
