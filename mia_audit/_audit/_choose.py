@@ -1,35 +1,39 @@
-"""The pilot: search the pairs by successive halving, and pick the attack on the winner."""
+"""Choose what the final rounds measure: the pairs by successive halving, and an attack on each."""
 
 import dataclasses
-import functools
-import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from mia_audit._audit import _rare
+from mia_audit._audit._explore import Explorer
+from mia_audit._audit._pilot import MOST_CELLS, Contender, Pilot
+from mia_audit._audit._resume import PhaseNames
 from mia_audit._audit._setup import Setup
-from mia_audit._core._payload import Payload, concatenate, length
-from mia_audit._core._protocols import MEMBER, RAISED, SCORE, Score
-from mia_audit._game._crafters import Game, RandomDataset, label_of
-from mia_audit._game._rounds import MechanismRaised
+from mia_audit._audit._witness import Event
+from mia_audit._core._text import shorten
+from mia_audit._game._crafters import Game, label_of
 from mia_audit._game._scorer import Scorer
-from mia_audit._run._blocks import Phase
 from mia_audit._run._runner import Runner
 from mia_audit.errors import MechanismError
-from mia_audit.neighbours._pair import Pair
-from mia_audit.scores._learned._encoder import Encoder
-from mia_audit.scores._learned._features import Features
-from mia_audit.scores._learned._learn import Learned, Learner
-from mia_audit.scores._linear import Covariance
+from mia_audit.neighbours._proposer import Listed
+from mia_audit.neighbours._search import Search
+from mia_audit.scores._learned._learn import Learned
+from mia_audit.scores._learned._one_sided import OneSided
 from mia_audit.stats._betting import Focus
 from mia_audit.stats._planner import PILOT_SHARE
-from mia_audit.stats._promise import Promise, promise
+from mia_audit.stats._promise import Promise
 
-_SEARCH_SHARE = 1 / 3
+_LIST_SHARE = 1 / 3
+_EXPLORING_SHARE, _HALVING_SHARE = 0.22, 0.16  # Of a search.
 _MOST_PILOT_ROUNDS = 600_000  # Per stage; more teaches an attack little.
-_MOST_PILOT_CELLS = 50_000_000  # Numbers kept at once, over all pairs.
 _PROBE_ROUNDS = 4
 _FEWEST_PER_PAIR = 8
+_FINALIST_ROUNDS, _MOST_FINALISTS = 30, 8
+_FEWEST_EXPLORED = 12  # With fewer, some kinds of fault have had no turn.
+_MOST_WITNESSES = 3
+_NEARLY_AS_GOOD, _MUCH_STRONGER = 0.7, 1.6
 
 
 @dataclass(frozen=True)
@@ -44,42 +48,14 @@ class Choice:
     tag: str = ""
     spent: int = 0
     deterministic: bool = True  # As far as the pilot can tell.
-    raised: tuple[str, ...] = ()
+    raised: tuple[str, ...] = ()  # The pairs of a list that did.
     starved: bool = False  # Whether the pairs had too few rounds each to be compared.
-
-
-@dataclass(eq=False)
-class _Contender:
-    game: Game
-    parts: list[Payload] = field(default_factory=list)
-    promise: Promise = field(default_factory=lambda: Promise(-np.inf))
-    sign: int = 1
-    learner: Learner | None = None
-    failure: MechanismRaised | None = None
-
-    @property
-    def rounds(self) -> int:
-        return sum(map(length, self.parts))
-
-    @property
-    def cells(self) -> int:
-        return sum(array.size for part in self.parts for array in part.values())
-
-
-def _known_scores(setup: Setup, game: Game) -> dict[str, Score]:
-    """Scores that theory suggests. They are only candidates, so a wrong one is harmless."""
-    mechanism = setup.mechanism
-    if isinstance(game, RandomDataset) and game.population.d > 1:
-        noise = getattr(mechanism, "noise", 0.0)
-        noise = (
-            noise if isinstance(noise, np.ndarray) and noise.size in (1, game.population.d) else 0.0
-        )
-        score = Covariance(game.population, game.target, n=game.n, noise=np.squeeze(noise))
-        return {"the covariance score": score}
-    if isinstance(game, Pair) and hasattr(mechanism, "likelihood_ratio"):
-        ratio = mechanism.likelihood_ratio(game.without, game.with_target)
-        return {} if ratio is None else {"the log likelihood ratio": ratio}
-    return {}
+    searched: int = 1  # How many pairs were tried.
+    event: Event | None = None  # Set if the attack is itself one event.
+    separates: bool = False  # Whether the pilot looks like a total leak.
+    resumes_first_release: bool = False
+    assumptions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def _stages(pairs: int) -> int:
@@ -87,132 +63,250 @@ def _stages(pairs: int) -> int:
     return max(1, (pairs - 1).bit_length())
 
 
-class _Pilot:
-    def __init__(self, setup: Setup, runner: Runner) -> None:
-        self.setup, self.runner = setup, runner
-        self.adversary = Encoder() if setup.score is None else Scorer(setup.score)
-        self.contenders = [_Contender(game) for game in setup.games]
-        self.spent, self._numbers = 0, itertools.count(1)
-        # Giving both sides the same noise makes faint differences between pairs show sooner.
-        # That is harmless here, since the bound never sees these rounds.
-        self.twins = len(setup.games) > 1
+def _affordable(budget: int, each: int, most: int) -> int:
+    """How many pairs can enter a halving with `each` rounds in its first stage."""
+    return max([1, *(n for n in range(2, most + 1) if each * n * _stages(n) <= budget)])
 
-    def play(self, orders: list[tuple[_Contender, int]]) -> None:
-        setup, phases, owners = self.setup, [], {}
-        for contender, rounds in orders:
-            task = dataclasses.replace(setup.task(contender.game, self.adversary), twins=self.twins)
-            size = setup.block_size
-            if self.twins:
-                rounds, size = rounds - rounds % 2, size + size % 2
-            phases.append(Phase(next(self._numbers), task, rounds, size))
-            owners[phases[-1].number] = contender
-        for phase, outcome in self.runner.outcomes(phases):
-            contender = owners[phase.number]
-            if isinstance(outcome, MechanismRaised) and len(self.contenders) > 1:
-                contender.failure = contender.failure or outcome
-                self.spent += outcome.calls
-            elif isinstance(outcome, MechanismError):
-                raise outcome
-            else:
-                contender.parts.append(outcome)
-                self.spent += length(outcome)
 
-    def survivors(self, contenders: list[_Contender]) -> list[_Contender]:
+class _Halving:
+    def __init__(self, pilot: Pilot) -> None:
+        self.pilot, self.setup = pilot, pilot.setup
+        self.refuting: list[Contender] = []  # Dropped from a search, though they refute the claim.
+        self.rare: dict[Contender, float] = {}  # Those whose one-sided event exceeded delta.
+
+    def survivors(self, contenders: list[Contender]) -> list[Contender]:
         """Those that have not raised; if all have, those that were dropped as weaker."""
-        for group in (contenders, sorted(self.contenders, key=lambda c: -c.promise.value)):
+        everyone = self.pilot.contenders
+        for group in (contenders, sorted(everyone, key=lambda c: -c.promise.value)):
             if working := [c for c in group if c.failure is None]:
-                return working[: len(contenders)]
-        first = self.contenders[0].failure
-        raise MechanismError(f"The mechanism raised on all {len(self.contenders)} pairs. {first}")
-
-    def assess(self, contender: _Contender, final_rounds: int, thorough: bool) -> None:
-        if not contender.parts:
-            return
-        contender.parts = [concatenate(contender.parts)]
-        payload = dict(contender.parts[0])
-        member = payload.pop(MEMBER)
-        payload.pop(RAISED, None)
-        judge = functools.partial(
-            promise, self.setup.claim, member=member, final_rounds=final_rounds, twins=self.twins
+                return working[: max(len(contenders), 1)]
+        raise MechanismError(
+            f"The mechanism raised on all {len(everyone)} pairs. {everyone[0].failure}"
         )
-        if self.setup.score is None:
-            contender.learner = Learner(
-                payload,
-                member,
-                judge,
-                features=Features(payload, self.setup.float_bits, self.setup.name_part),
-                known=_known_scores(self.setup, contender.game),
-                thorough=thorough,
-            )
-            contender.promise = contender.learner.promise
-            return
-        scores = np.where(np.isnan(payload[SCORE]), np.inf, payload[SCORE])
-        both = {sign: judge(sign * scores) for sign in (1, -1)}
-        contender.sign = max(both, key=lambda sign: both[sign].value)
-        contender.promise = both[contender.sign]
 
-    def search(self, budget: int) -> _Contender:
+    def run(self, entrants: list[Contender], budget: int) -> Contender:
         """Spend at most `budget` more rounds, in stages that each drop the weaker half."""
-        end, alive = self.spent + budget, self.survivors(self.contenders)
+        pilot = self.pilot
+        end, alive = pilot.spent + budget, self.survivors(entrants)
         for stages in range(_stages(len(alive)), 0, -1):
-            each = min((end - self.spent) // stages, _MOST_PILOT_ROUNDS * len(alive) ** 0.5)
+            each = min((end - pilot.spent) // stages, _MOST_PILOT_ROUNDS * len(alive) ** 0.5)
             each = int(each // len(alive))
             # A few first rounds show which pairs raise, and how much room an output takes.
             probe, fresh = min(each, _PROBE_ROUNDS), [c for c in alive if not c.parts]
-            self.play([(c, probe) for c in fresh])
+            pilot.play([(c, probe) for c in fresh])
             orders = []
             for c in alive:
                 if c.failure is None and c.parts:
-                    room = _MOST_PILOT_CELLS // len(alive) * c.rounds // c.cells - c.rounds
+                    room = MOST_CELLS // len(alive) * c.rounds // c.cells - c.rounds
                     orders.append((c, max(0, min(room, each - probe * (c in fresh)))))
-            self.play(orders)
+            pilot.play(orders)
             alive = self.survivors(alive)
-            final_rounds = self.setup.rounds - end
             for c in alive:
                 # Slow candidates join when few pairs are left, or when they cost little.
-                self.assess(c, final_rounds, thorough=len(alive) <= 2 or c.cells * len(alive) < 3e6)
-            alive.sort(key=lambda c: -c.promise.value)
+                cheap = self.setup.search is None and c.cells * len(alive) < 3e6
+                pilot.assess(c, self.setup.rounds - end, thorough=len(alive) <= 2 or cheap)
+                if _rare.is_convincing(c, self.setup.claim, least=0.5):
+                    self.rare[c] = _rare.excess(c, self.setup.claim)
+            alive = self._in_order(alive)
             for c in alive[(len(alive) + 1) // 2 :]:
-                c.parts, c.learner = [], None
+                if self.setup.search is not None and pilot.clearly_refutes(c.promise):
+                    self.refuting.append(c)
+                else:
+                    c.forget()
             alive = alive[: (len(alive) + 1) // 2]
         return alive[0]
 
+    def _in_order(self, contenders: list[Contender]) -> list[Contender]:
+        """Best first. In a search, more rounds go to an open case than to a fault already found."""
+        ranked = sorted(contenders, key=lambda c: -c.promise.value)
+        if self.setup.search is None:
+            return ranked
+        return sorted(
+            ranked, key=lambda c: c is not ranked[0] and self.pilot.clearly_refutes(c.promise)
+        )
 
-def choose(setup: Setup, runner: Runner) -> Choice:
-    pairs = len(setup.games)
-    if pairs == 1 and setup.score is not None:
-        return Choice(setup.games[0], Scorer(setup.score))
-    pilot = _Pilot(setup, runner)
-    budget = int(setup.rounds * (PILOT_SHARE if pairs == 1 else _SEARCH_SHARE))
+
+def _of_list(pilot: Pilot, halving: _Halving) -> tuple[Contender, bool]:
+    """The winner among the given games, and whether they had too few rounds."""
+    setup, pairs = pilot.setup, len(pilot.setup.games)
+    budget = int(setup.rounds * (PILOT_SHARE if pairs == 1 else _LIST_SHARE))
     fewest = _FEWEST_PER_PAIR * pairs * _stages(pairs)
+    starved = budget < (fewest if pairs > 1 else _PROBE_ROUNDS)
+    entrants = None
+    if pairs > 1 and setup.score is None and (setup.stop_early or starved):
+        explorer = Explorer(pilot, budget // 2)
+        explorer.screen(pairs)
+        if explorer.decisive is not None:
+            return explorer.decisive, False
+        if starved:
+            entrants = explorer.best(_affordable(budget - pilot.spent, _FEWEST_PER_PAIR, pairs))
+    pilot.enter(Listed(setup.games).proposals[len(pilot.contenders) :])
+    entrants = entrants or pilot.contenders
     # An audit that may stop early first tries small pilots, in case the fault is plain.
     trial = 4 * fewest
     while setup.stop_early and 4 * trial <= budget - pilot.spent:
-        winner = pilot.search(trial)
+        winner = halving.run(entrants, trial)
         if winner.promise.refutes(setup.claim):
-            break
+            return winner, starved
         trial *= 3 if pairs == 1 else 8
-    else:
-        winner = pilot.search(budget - pilot.spent)
+    return halving.run(entrants, budget - pilot.spent), starved
+
+
+def _of_search(pilot: Pilot, halving: _Halving, search: Search) -> tuple[Contender, bool]:
+    explorer = Explorer(pilot, int(_EXPLORING_SHARE * pilot.setup.rounds))
+    explorer.explore(search)
+    if explorer.decisive is not None:
+        return explorer.decisive, False
+    if not pilot.contenders:  # The rounds were too few to try even one.
+        pilot.enter(search.propose([], 1, np.random.default_rng(0)))
+    budget = int(_HALVING_SHARE * pilot.setup.rounds)
+    finalists = explorer.best(_affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS))
+    for contender in set(pilot.contenders) - set(finalists):
+        contender.forget()
+    exhausted = len(pilot.contenders) >= search.count_openings(_FEWEST_EXPLORED)
+    return halving.run(finalists, budget), not exhausted
+
+
+def _with_rare_events(pilot: Pilot, halving: _Halving, winner: Contender) -> Contender:
+    """If the winner promises no refutation, an event on one side only may still give one."""
+    setup = pilot.setup
+    if setup.score is not None or winner.promise.refutes(setup.claim):
+        return winner
+    if not _rare.is_convincing(winner, setup.claim):
+        lone = [c for c in pilot.contenders if c.proposal.lone_key]
+        suspects = sorted(halving.rare, key=lambda c: -halving.rare[c]) + lone
+        suspects = [c for c in suspects if c.failure is None and pilot.twins]
+        if not suspects:
+            return winner
+        suspect = dataclasses.replace(suspects[0])  # The winner keeps its own rounds.
+        if not _rare.pursue(pilot, suspect):
+            return winner
+        winner = suspect
+    assert winner.learner is not None
+    winner.learner.take_one_sided()
+    winner.promise = winner.learner.promise
+    return winner
+
+
+def _distinct_faults(pilot: Pilot, halving: _Halving, winner: Contender) -> list[Contender]:
+    """The winner or a simpler pair nearly as good, then the pairs that show other faults."""
+
+    def simplify(contender: Contender) -> None:
+        def enough(simple: Promise) -> bool:
+            plain = simple.value >= min(contender.promise.value, 1.3 * pilot.setup.claim.value)
+            return plain and pilot.clearly_refutes(simple)
+
+        if contender.learner is not None:
+            contender.learner.simplify(enough)
+
+    if not pilot.clearly_refutes(winner.promise):
+        return [winner]
+    found = [winner, *(c for c in halving.refuting if c is not winner and c.failure is None)]
+    best = max(c.promise.value for c in found)
+    found.sort(
+        key=lambda c: (
+            c.promise.value < _NEARLY_AS_GOOD * best,
+            c.proposal.complexity,
+            -c.promise.value,
+        )
+    )
+    chosen: list[Contender] = []
+    for contender in found:
+        simplify(contender)
+        if not any(_explains(other, contender) for other in chosen):
+            chosen.append(contender)
+    further = sorted(chosen[1:], key=lambda c: -c.promise.value)
+    return [chosen[0], *further][: 1 if pilot.setup.stop_early else _MOST_WITNESSES]
+
+
+def _explains(a: Contender, b: Contender) -> bool:
+    """Whether the fault that `a` shows would account for `b` as well."""
+    if a.proposal.suspicion == b.proposal.suspicion:
+        return True
+    if (
+        a.proposal.suspicion not in b.proposal.traits
+        and b.proposal.suspicion not in a.proposal.traits
+    ):
+        return False
+    if a.learner and b.learner and bool(a.learner.symptom) != bool(b.learner.symptom):
+        return False
+    weaker, stronger = sorted((a, b), key=lambda c: c.proposal.complexity)
+    saturated = weaker.learner is not None and weaker.learner.separates
+    return saturated or stronger.promise.value < _MUCH_STRONGER * weaker.promise.value
+
+
+def _assumptions(setup: Setup, adversary: Learned | Scorer) -> Iterator[str]:
+    if (search := setup.search) is not None:
+        if not search.outside:
+            yield "Only records within the bounds, and of the base's shape and types, were tried."
+        if search.keys:
+            yield f"The columns {shorten(search.keys, 200)} have no bounds, and were taken as keys."
+    if isinstance(adversary, Learned) and (parts := adversary.features.estimator_parts()):
+        yield f"The fitted estimator was taken to release {', '.join(parts)}, and nothing else."
+
+
+def _raised_note(pilot: Pilot) -> Iterator[str]:
+    """A search may meet hundreds of pairs that raise, so only the first of each kind is named."""
+    failed = [c for c in pilot.contenders if c.failure]
+    kinds = {(c.proposal.suspicion, c.failure.brief): c for c in reversed(failed) if c.failure}
+    named = [c for c in failed if c in kinds.values()][:_MOST_WITNESSES]
+    examples = (f"{label_of(pilot.game_of(c))} ({c.failure.brief})" for c in named if c.failure)
+    if failed:
+        yield (
+            f"The mechanism raised on {len(failed):,} of {len(pilot.contenders):,} pairs, which "
+            f"were left out, such as: {'; '.join(examples)}. An exception on one neighbour only "
+            "is itself a leak; errors='outcome' audits it."
+        )
+
+
+def _event(adversary: Learned | Scorer) -> Event | None:
+    attack = adversary.attack if isinstance(adversary, Learned) else None
+    return Event(0.0, attack.with_target) if isinstance(attack, OneSided) else None
+
+
+def _choice(pilot: Pilot, contender: Contender) -> Choice:
+    setup, learner = pilot.setup, contender.learner
     adversary: Learned | Scorer
-    if winner.learner is not None:
-        adversary, sample, tag = winner.learner.adversary()
+    if learner is not None:
+        adversary, sample, tag = learner.adversary()
     else:
         adversary = Scorer(_no_score if setup.score is None else setup.score)
         sample, tag = np.empty(0), ""
-    raised = (f"{label_of(c.game)} ({c.failure.brief})" for c in pilot.contenders if c.failure)
     return Choice(
-        winner.game,
+        pilot.game_of(contender),
         adversary,
-        sign=winner.sign,
-        focus=winner.promise.focus,
+        sign=contender.sign,
+        focus=(learner or contender).promise.focus,
         sample=sample,
-        tag=f"{pilot.contenders.index(winner)}x{tag}",
+        tag=f"{contender.proposal.key}x{tag}",
         spent=pilot.spent,
-        deterministic=winner.learner is None or winner.learner.deterministic,
-        raised=tuple(raised),
-        starved=not winner.parts or budget < (fewest if pairs > 1 else _PROBE_ROUNDS),
+        deterministic=learner is None or learner.deterministic,
+        event=_event(adversary),
+        searched=len(pilot.contenders),
+        separates=setup.stop_early and learner is not None and learner.separates,
+        resumes_first_release=pilot.resumes_first_release,
+        assumptions=tuple(_assumptions(setup, adversary)),
     )
+
+
+def choose(setup: Setup, runner: Runner) -> tuple[list[Choice], PhaseNames]:
+    """What to measure, in order, and the phases that it took to choose."""
+    if len(setup.games) == 1 and setup.score is not None:
+        return [Choice(setup.games[0], Scorer(setup.score))], set()
+    pilot = Pilot(setup, runner)
+    halving = _Halving(pilot)
+    if setup.search is None:
+        winner, starved = _of_list(pilot, halving)
+        winners = [_with_rare_events(pilot, halving, winner)]
+        failed = [(pilot.game_of(c), c.failure) for c in pilot.contenders if c.failure]
+        told = {"raised": tuple(f"{label_of(game)} ({error.brief})" for game, error in failed)}
+    else:
+        winner, starved = _of_search(pilot, halving, setup.search)
+        winners = _distinct_faults(pilot, halving, _with_rare_events(pilot, halving, winner))
+        told = {"notes": tuple(_raised_note(pilot))}
+    first, *further = (_choice(pilot, contender) for contender in winners)
+    first = dataclasses.replace(first, starved=starved or not winners[0].parts, **told)  # type: ignore[arg-type]
+    return [first, *further], pilot.phases
 
 
 def _no_score(output: object) -> float:

@@ -1,12 +1,14 @@
 """Audit a mechanism's claim."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from mia_audit._audit._choose import choose
 from mia_audit._audit._conclude import Played, conclude
-from mia_audit._audit._measure import measure
+from mia_audit._audit._measure import measure_all
 from mia_audit._audit._result import AuditResult
+from mia_audit._audit._resume import stale_blocks_note
 from mia_audit._audit._setup import Setup, checked_games
 from mia_audit._core import _checks
 from mia_audit._core._claims import Claim, check_claim
@@ -15,11 +17,12 @@ from mia_audit._game._crafters import Game
 from mia_audit._game._play import check_rounds, identity
 from mia_audit._run._runner import Folder, Runner
 from mia_audit.errors import InputError
+from mia_audit.neighbours._search import Search
 
 
 def audit(
     mechanism: Mechanism,
-    game: Game | Sequence[Game],
+    game: Search | Game | Sequence[Game],
     claim: Claim,
     *,
     score: Score | None = None,
@@ -39,7 +42,7 @@ def audit(
     ----------
     mechanism : callable
         ``f(data)``, ``f(data, rng)`` or a `batched` ``f(data, rng, size)``.
-    game : Pair, RandomDataset, crafter, or a list of them to search
+    game : `neighbours.search`; or a Pair, a RandomDataset, a crafter, or a list of those
         A crafter is ``f(bit)`` or ``f(bit, rng)``, and returns the round's data.
     claim : DP, GDP or ZCDP
     score : callable, optional
@@ -90,6 +93,7 @@ def audit(
         bool(float_bits),
         _checks.one_of("errors", errors, ("raise", "outcome")),
         bool(stop_early),
+        search=game if isinstance(game, Search) else None,
     )
     return conclude(
         play_audit(setup, seed=seed, n_jobs=n_jobs, checkpoint=checkpoint, progress=progress)
@@ -97,12 +101,18 @@ def audit(
 
 
 def play_audit(setup: Setup, **run_options: Any) -> Played:
+    held = identity(setup.mechanism, setup.games, setup.score)
+    if (search := setup.search) is not None:
+        held["data"] = {"game": search.arguments}
     with Runner(
         "audit",
         setup.rounds,
         plan={**setup.options, "claim": repr(setup.claim), "confidence": setup.confidence},
-        **identity(setup.mechanism, setup.games, setup.score),
+        **held,
         **run_options,
     ) as runner:
-        choice = choose(setup, runner)
-        return Played(setup, choice, measure(setup, choice, runner), runner.seed)
+        choices, phases = choose(setup, runner)
+        (choice, found), *further = measure_all(setup, choices, runner, phases)
+        notes = *choice.notes, *stale_blocks_note(run_options.get("checkpoint"), phases)
+        choice = dataclasses.replace(choice, notes=notes)
+        return Played(setup, choice, found, runner.seed, tuple(further))

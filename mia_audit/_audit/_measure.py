@@ -1,11 +1,14 @@
 """The final rounds, and the bound that they give."""
 
+import dataclasses
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mia_audit._audit._choose import Choice
+from mia_audit._audit._resume import PhaseNames, final_phase
 from mia_audit._audit._setup import Setup
 from mia_audit._core._claims import epsilon_claim
 from mia_audit._core._payload import TEXTS
@@ -13,6 +16,7 @@ from mia_audit._core._protocols import MEMBER, RAISED, SCORE
 from mia_audit._game._guard import check_independent
 from mia_audit._run._blocks import Phase
 from mia_audit._run._runner import Runner
+from mia_audit.scores._learned._learn import Learned
 from mia_audit.stats._bounds import Bound, lower_bound
 from mia_audit.stats._cuts import Sides
 from mia_audit.stats._sequential import sequential_test
@@ -20,6 +24,10 @@ from mia_audit.stats._sequential import sequential_test
 # Share of alpha kept for outputs that have no score: kinds that the pilot never saw, or
 # exceptions under a given score. Which side they favour is unknown, so both are tested.
 _UNSCORED_SHARE = 0.04
+_CONFIRMING_SHARE = 0.5  # Of alpha, for the short test of what looks like a total leak.
+_CONFIRMING_BLOCK, _FEWEST_CONFIRMING = 16, 64  # The guard needs a few blocks to compare.
+_FURTHER_SHARE = 0.15  # Of the final rounds, for each witness after the first.
+_EXTRA_PHASES = 2**30  # Beyond any pilot's.
 
 
 @dataclass(frozen=True)
@@ -35,10 +43,67 @@ class Measurement:
     raised: dict[str, int]  # Rounds by the name of the exception, under errors="outcome".
 
 
-def measure(setup: Setup, choice: Choice, runner: Runner) -> Measurement:
-    planned = setup.rounds - choice.spent
-    task = setup.task(choice.game, choice.adversary)
-    phase = Phase(0, task, planned, setup.block_size, choice.tag)
+def measure_all(
+    setup: Setup, choices: list[Choice], runner: Runner, played: PhaseNames
+) -> list[tuple[Choice, Measurement]]:
+    """Measure the first choice, and after it each further one that also refutes the claim.
+
+    The order is fixed by the pilot, and testing ends at the first choice that fails to refute.
+    Such a fixed sequence can spend the whole of alpha on every test, and a false accusation in
+    any of them still has probability at most alpha. The first choice comes back with all the
+    calls other than its own final rounds in `spent`.
+    """
+
+    def run(setup: Setup, choice: Choice, number: int, rounds: int, size: int) -> Measurement:
+        phase = Phase(number, setup.task(choice.game, choice.adversary), rounds, size, choice.tag)
+        if isinstance(choice.adversary, Learned):
+            phase = final_phase(
+                phase, choice.adversary.encoder, choice.resumes_first_release, runner
+            )
+        played.add((phase.number, phase.tag))
+        return _measure(setup, choice, runner, phase)
+
+    first, *further = choices
+    left = setup.rounds - first.spent
+    if setup.stop_early and first.separates and (rounds := _confirming_rounds(setup, left // 2)):
+        # Blocks and looks grow with `rounds`, so a total leak gets a short test of its own.
+        short = _with_share(setup, _CONFIRMING_SHARE, stop_early=False)
+        found = run(short, first, _EXTRA_PHASES, rounds, _CONFIRMING_BLOCK)
+        if found.bound.value > setup.claim.value:
+            return [(first, found)]
+        setup, left = _with_share(setup, 1 - _CONFIRMING_SHARE), left - rounds
+    each = int(_FURTHER_SHARE * left)
+    left -= each * len(further)
+    found = run(setup, first, 0, left, setup.block_size)
+    spent, refuting = setup.rounds - left - each * len(further), []
+    for number, choice in enumerate(further if found.bound.value > setup.claim.value else []):
+        also = run(setup, choice, _EXTRA_PHASES + 1 + number, each, setup.block_size)
+        spent += each
+        if also.bound.value <= setup.claim.value:
+            break
+        refuting.append((choice, also))
+    return [(dataclasses.replace(first, spent=spent), found), *refuting]
+
+
+def _with_share(setup: Setup, share: float, **changes: Any) -> Setup:
+    return dataclasses.replace(setup, confidence=1 - share * setup.alpha, **changes)
+
+
+def _confirming_rounds(setup: Setup, most: int) -> int:
+    """Enough rounds for nearly perfect guesses to refute the claim; 0 if `most` is too few."""
+    rounds = _FEWEST_CONFIRMING
+    while rounds <= most:
+        fewer = rounds // 3  # Per side, which leaves room for a few wrong guesses.
+        perfect = Sides(np.ones(fewer), np.zeros(fewer))
+        alpha = setup.alpha * _CONFIRMING_SHARE / 2
+        if lower_bound(setup.claim, perfect, alpha, fair=True).value > setup.claim.value:
+            return rounds
+        rounds += rounds // 4
+    return 0
+
+
+def _measure(setup: Setup, choice: Choice, runner: Runner, phase: Phase) -> Measurement:
+    planned, task = phase.rounds, setup.task(choice.game, choice.adversary)
     either_way = setup.score is not None
     can_be_unscored = setup.score is None or setup.errors == "outcome"
     spare = setup.alpha * _UNSCORED_SHARE if can_be_unscored else 0.0

@@ -11,12 +11,13 @@ from mia_audit._game._rounds import Rounds
 from mia_audit._run._blocks import block_size
 from mia_audit.errors import InputError
 from mia_audit.neighbours._pair import Pair
+from mia_audit.neighbours._search import Search
 
 
 @dataclass(frozen=True)
 class Setup:
     mechanism: Mechanism
-    games: list[Game]
+    games: list[Game]  # Empty if there is a `search`.
     claim: Claim
     score: Score | None
     rounds: int
@@ -25,6 +26,7 @@ class Setup:
     errors: str
     stop_early: bool
     name_part: Callable[[str], str] = str  # From the path of a part of the output to its words.
+    search: Search | None = None
 
     @property
     def alpha(self) -> float:
@@ -48,6 +50,9 @@ class Setup:
 
 
 def checked_games(game: Any, claim: Claim) -> list[Game]:
+    if isinstance(game, Search):
+        check_relation(claim, str(game.relation))
+        return []
     games = list(game) if isinstance(game, list | tuple) else [game]
     if not games:
         raise InputError("game is an empty list; there must be at least one pair to search.")
@@ -59,5 +64,19 @@ def checked_games(game: Any, claim: Claim) -> list[Game]:
         raise InputError(
             "The pairs mix the 'replace' and 'add-remove' relations, and one epsilon cannot be "
             "meant for both. Keep the pairs of the relation that the claim is for."
+        )
+    if (
+        len(
+            {
+                game.user is None
+                for game in games
+                if isinstance(game, Pair) and game.relation != "custom"
+            }
+        )
+        > 1
+    ):
+        raise InputError(
+            "Some pairs differ in a person (user=) and others in one record, and one epsilon "
+            "cannot be meant for both. Give every pair the unit that the claim is for."
         )
     return games

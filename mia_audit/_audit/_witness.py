@@ -17,6 +17,7 @@ from mia_audit._game._rounds import Rounds
 from mia_audit._run._blocks import Phase, block_size
 from mia_audit._run._runner import Runner
 from mia_audit.errors import InputError
+from mia_audit.neighbours._code import code_of
 from mia_audit.neighbours._pair import Pair
 from mia_audit.stats._cuts import Sides
 from mia_audit.stats._promise import promise
@@ -41,7 +42,8 @@ class Witness(Record):
     """Where to look: the inputs' `difference`, an `event`, and its rate on each side.
 
     The event is the most telling one on the audit's final rounds, so its rates flatter it a
-    little. The bound does not rest on them, and `replay` gives unbiased ones.
+    little. The bound does not rest on them, and `replay` gives unbiased ones. In a result
+    of `audit`, `lower_bound` is what this pair shows of the claim's parameter.
     """
 
     difference: str
@@ -50,6 +52,7 @@ class Witness(Record):
     rate_without: float
     rounds: int
     pair: Pair | None = None
+    lower_bound: float | None = field(default=None, kw_only=True)
     _rerun: tuple[Rounds, Callable[[np.ndarray], np.ndarray]] | None = field(
         default=None, compare=False, repr=False
     )
@@ -62,6 +65,15 @@ class Witness(Record):
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_rerun": None}  # It holds the mechanism, which may not pickle.
+
+    def code(self) -> str:
+        """Python statements that rebuild `pair`, for a regression test.
+
+        They spell out both datasets, so treat the text as you treat the data.
+        """
+        if self.pair is None:
+            raise InputError("This witness comes from a game that is not a pair of fixed inputs.")
+        return code_of(self.pair)
 
     def replay(
         self,

@@ -1,0 +1,103 @@
+"""How far apart a few rounds put the two sides of a pair, for any kind of output.
+
+The rounds come in couples, one for each side. Where the mechanism takes its noise from us, a
+couple shares it, additive noise cancels, and a handful of rounds gives the shift exactly. Where it
+does not, the same paired statistics hold, with a larger standard error.
+"""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+from scipy import special
+
+from mia_audit._core._payload import TEXTS, Payload
+from mia_audit._core._protocols import MEMBER, RAISED
+from mia_audit.scores._learned._features import is_ordinary
+from mia_audit.scores._learned._simple import row_hashes
+
+_FLUKE_RATE = 0.2  # How often noise alone may give a positive effect, per group of columns.
+_MOST_OUTCOMES = 8  # Values of a discrete column that each get an indicator.
+_BY_POSITION = ("numbers|", "labels|")
+
+
+def _fields(payload: Payload) -> Payload:
+    kept = (key for key in payload if key not in (MEMBER, RAISED, TEXTS))
+    arrays = {key: payload[key].reshape(len(payload[MEMBER]), -1) for key in kept}
+    return {k: np.nan_to_num(a) if k.startswith("count|") else a for k, a in arrays.items()}
+
+
+def _gaps(values: np.ndarray, member: np.ndarray, shared: bool) -> np.ndarray:
+    """A lower confidence limit on each column's shift, in its standard deviations."""
+    without, with_target = values[~member], values[member]
+    couples, moves = len(without), with_target - without
+    shift, variance = np.abs(moves.mean(axis=0)), moves.var(axis=0, ddof=1) / couples
+    if not shared:  # A few independent draws of a discrete column may all agree by chance.
+        variance += values.var(axis=0) / couples**2
+    margin = special.stdtrit(couples - 1, 1 - _FLUKE_RATE / values.shape[1]) * np.sqrt(variance)
+    # The last term keeps a noiseless shift finite, and lets it grow with the evidence.
+    spread = (without.var(axis=0) + with_target.var(axis=0)) / 2 + shift**2 / (4 * couples)
+    return (shift - margin)[spread > 0] / np.sqrt(spread[spread > 0])
+
+
+def _log_deviations(values: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """A shift in these is a change in the scale of the noise."""
+    deviations = np.empty_like(values)
+    for side in (member, ~member):
+        deviations[side] = np.abs(values[side] - np.median(values[side], axis=0))
+    return np.log(deviations + 0.05 * deviations.mean(axis=0) + 1e-300)
+
+
+def _indicators(x: np.ndarray, is_label: np.ndarray) -> Iterator[np.ndarray]:
+    """Whether a value is missing, is NaN or infinite, or is one of a few outcomes."""
+    yield np.isnan(x)
+    yield ~is_ordinary(x) & ~np.isnan(x)
+    ranked = np.sort(x, axis=0)
+    outcomes = np.cumsum(np.r_[np.ones((1, x.shape[1]), bool), ranked[1:] > ranked[:-1]], axis=0)
+    few = is_label | (outcomes[-1] <= min(_MOST_OUTCOMES, len(x) // 4))
+    x, ranked, outcomes = x[:, few], ranked[:, few], outcomes[:, few]
+    for k in range(1, min(_MOST_OUTCOMES, outcomes.max(initial=0)) + 1):
+        yield x == np.take_along_axis(ranked, (outcomes == k).argmax(axis=0)[None], axis=0)
+
+
+def _group_effect(fields: Payload, member: np.ndarray, shared: bool) -> float:
+    x = np.hstack(list(fields.values()))
+    is_label = np.concatenate(
+        [np.full(a.shape[1], k.startswith("label")) for k, a in fields.items()]
+    )
+    varies = np.where(np.isnan(x[0]), ~np.isnan(x).all(axis=0), (x != x[0]).any(axis=0))
+    x, is_label, found = x[:, varies], is_label[varies], [-np.inf]
+    marks = np.hstack(list(_indicators(x, is_label)))
+    if (marks := marks[:, (marks != marks[0]).any(axis=0)]).size:
+        found.append(_gaps(marks.astype(float), member, shared).max(initial=-np.inf))
+    ordinary = is_ordinary(x) & ~is_label
+    if (numeric := ordinary.sum(axis=0) > len(x) / 2).any():
+        values, ordinary = np.clip(x[:, numeric], -1e150, 1e150), ordinary[:, numeric]
+        values = np.where(ordinary, values, values.mean(axis=0, where=ordinary))
+        shifts = _gaps(values, member, shared)
+        # Shifts in several columns add up, as for independent noise.
+        found.append(float(np.linalg.norm(shifts[shifts > 0])) or shifts.max(initial=-np.inf))
+        found.append(_gaps(_log_deviations(values, member), member, False).max(initial=-np.inf))
+    return float(max(found))
+
+
+def effect(payload: Payload, shared: bool) -> float:
+    """Roughly the mu of Gaussian DP that these rounds are sure of. It only ranks pairs."""
+    fields, found = _fields(payload), []
+    # Long arrays offer far more chances for a fluke, which should not cost the few named values.
+    for by_position in (False, True):
+        group = {k: a for k, a in fields.items() if k.startswith(_BY_POSITION) == by_position}
+        if sum(array.size for array in group.values()):
+            found.append(_group_effect(group, payload[MEMBER], shared))
+    return max([*found, -10.0])
+
+
+def form(payload: Payload) -> Hashable:
+    """The keys, and their types or labels, that every output without the target had."""
+    without = ~payload[MEMBER]
+    labels = {key: array[without, 0] for key, array in payload.items() if key.startswith("label|")}
+    return frozenset((key, a[0]) for key, a in labels.items() if (a == a[0]).all())
+
+
+def outcome_codes(payload: Payload) -> np.ndarray:
+    """A number for each round, the same for the same output."""
+    return row_hashes(np.ascontiguousarray(np.hstack(list(_fields(payload).values()))))
