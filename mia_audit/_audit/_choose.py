@@ -26,6 +26,8 @@ from mia_audit.stats._planner import PILOT_SHARE
 from mia_audit.stats._promise import Promise
 
 _LIST_SHARE = 1 / 3
+# With this many rounds for each pair, the final rounds gain more from a share than the pilot does.
+_AMPLE_PER_PAIR, _AMPLE_SHARE = 100_000, 1 / 4
 _EXPLORING_SHARE, _HALVING_SHARE = 0.22, 0.16  # Of a search.
 _MOST_PILOT_ROUNDS = 600_000  # Per stage; more teaches an attack little.
 _PROBE_ROUNDS = 4
@@ -52,6 +54,7 @@ class Choice:
     starved: bool = False  # Whether the pairs had too few rounds each to be compared.
     searched: int = 1  # How many pairs were tried.
     event: Event | None = None  # Set if the attack is itself one event.
+    rare: bool = False  # Whether that event is too rare for an early stop to be worth its cost.
     separates: bool = False  # Whether the pilot looks like a total leak.
     resumes_first_release: bool = False
     assumptions: tuple[str, ...] = ()
@@ -71,6 +74,7 @@ def _affordable(budget: int, each: int, most: int) -> int:
 class _Halving:
     def __init__(self, pilot: Pilot) -> None:
         self.pilot, self.setup = pilot, pilot.setup
+        self._ends_early = self.setup.stop_early and self.setup.search is not None
         self.refuting: list[Contender] = []  # Dropped from a search, though they refute the claim.
         self.rare: dict[Contender, float] = {}  # Those whose one-sided event exceeded delta.
 
@@ -108,6 +112,8 @@ class _Halving:
                 if _rare.is_convincing(c, self.setup.claim, least=0.5):
                     self.rare[c] = _rare.excess(c, self.setup.claim)
             alive = self._in_order(alive)
+            if self._ends_early and pilot.clearly_refutes(alive[0].promise):
+                break
             for c in alive[(len(alive) + 1) // 2 :]:
                 if self.setup.search is not None and pilot.clearly_refutes(c.promise):
                     self.refuting.append(c)
@@ -129,7 +135,10 @@ class _Halving:
 def _of_list(pilot: Pilot, halving: _Halving) -> tuple[Contender, bool]:
     """The winner among the given games, and whether they had too few rounds."""
     setup, pairs = pilot.setup, len(pilot.setup.games)
-    budget = int(setup.rounds * (PILOT_SHARE if pairs == 1 else _LIST_SHARE))
+    ample = setup.score is None and setup.rounds >= _AMPLE_PER_PAIR * pairs
+    budget = int(
+        setup.rounds * (PILOT_SHARE if pairs == 1 else _AMPLE_SHARE if ample else _LIST_SHARE)
+    )
     fewest = _FEWEST_PER_PAIR * pairs * _stages(pairs)
     starved = budget < (fewest if pairs > 1 else _PROBE_ROUNDS)
     entrants = None
@@ -159,46 +168,41 @@ def _of_search(pilot: Pilot, halving: _Halving, search: Search) -> tuple[Contend
         return explorer.decisive, False
     if not pilot.contenders:  # The rounds were too few to try even one.
         pilot.enter(search.propose([], 1, np.random.default_rng(0)))
+    lone = _rare.lone_key_suspect(pilot)
+    # A rare event needs every round that is left, so the halving goes first only if it is hopeful.
+    if not explorer.found_striking and (found := _rare.pursue(pilot, lone)):
+        return found, False
     budget = int(_HALVING_SHARE * pilot.setup.rounds)
     finalists = explorer.best(_affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS))
     for contender in set(pilot.contenders) - set(finalists):
         contender.forget()
-    exhausted = len(pilot.contenders) >= search.count_openings(_FEWEST_EXPLORED)
-    return halving.run(finalists, budget), not exhausted
+    if explorer.found_striking and lone is not None:
+        halving.rare[lone] = 0.0
+    varied = len(pilot.contenders) >= search.count_openings(_FEWEST_EXPLORED)
+    return halving.run(finalists, budget), not varied
 
 
 def _with_rare_events(pilot: Pilot, halving: _Halving, winner: Contender) -> Contender:
     """If the winner promises no refutation, an event on one side only may still give one."""
-    setup = pilot.setup
-    if setup.score is not None or winner.promise.refutes(setup.claim):
+    claim = pilot.setup.claim
+    if winner.promise.refutes(claim):
         return winner
-    if not _rare.is_convincing(winner, setup.claim):
-        lone = [c for c in pilot.contenders if c.proposal.lone_key]
-        suspects = sorted(halving.rare, key=lambda c: -halving.rare[c]) + lone
-        suspects = [c for c in suspects if c.failure is None and pilot.twins]
-        if not suspects:
-            return winner
-        suspect = dataclasses.replace(suspects[0])  # The winner keeps its own rounds.
-        if not _rare.pursue(pilot, suspect):
-            return winner
-        winner = suspect
-    assert winner.learner is not None
-    winner.learner.take_one_sided()
-    winner.promise = winner.learner.promise
-    return winner
+    if _rare.is_convincing(winner, claim):
+        return _rare.attacking_it(winner)
+    suspects = [c for c in halving.rare if c.failure is None and pilot.twins]
+    return _rare.pursue(pilot, max(suspects, key=lambda c: halving.rare[c], default=None)) or winner
+
+
+def _simplify(pilot: Pilot, contender: Contender, least: float) -> None:
+    """Take the simplest attack that promises `least` and still refutes the claim."""
+    if contender.learner is not None:
+        contender.learner.simplify(
+            lambda found: found.value >= least and pilot.clearly_refutes(found)
+        )
 
 
 def _distinct_faults(pilot: Pilot, halving: _Halving, winner: Contender) -> list[Contender]:
     """The winner or a simpler pair nearly as good, then the pairs that show other faults."""
-
-    def simplify(contender: Contender) -> None:
-        def enough(simple: Promise) -> bool:
-            plain = simple.value >= min(contender.promise.value, 1.3 * pilot.setup.claim.value)
-            return plain and pilot.clearly_refutes(simple)
-
-        if contender.learner is not None:
-            contender.learner.simplify(enough)
-
     if not pilot.clearly_refutes(winner.promise):
         return [winner]
     found = [winner, *(c for c in halving.refuting if c is not winner and c.failure is None)]
@@ -212,7 +216,7 @@ def _distinct_faults(pilot: Pilot, halving: _Halving, winner: Contender) -> list
     )
     chosen: list[Contender] = []
     for contender in found:
-        simplify(contender)
+        _simplify(pilot, contender, min(contender.promise.value, 1.3 * pilot.setup.claim.value))
         if not any(_explains(other, contender) for other in chosen):
             chosen.append(contender)
     further = sorted(chosen[1:], key=lambda c: -c.promise.value)
@@ -272,6 +276,7 @@ def _choice(pilot: Pilot, contender: Contender) -> Choice:
     else:
         adversary = Scorer(_no_score if setup.score is None else setup.score)
         sample, tag = np.empty(0), ""
+    event = _event(adversary)
     return Choice(
         pilot.game_of(contender),
         adversary,
@@ -281,7 +286,8 @@ def _choice(pilot: Pilot, contender: Contender) -> Choice:
         tag=f"{contender.proposal.key}x{tag}",
         spent=pilot.spent,
         deterministic=learner is None or learner.deterministic,
-        event=_event(adversary),
+        event=event,
+        rare=event is not None and not contender.promise.refutes(setup.claim),
         searched=len(pilot.contenders),
         separates=setup.stop_early and learner is not None and learner.separates,
         resumes_first_release=pilot.resumes_first_release,
@@ -298,6 +304,8 @@ def choose(setup: Setup, runner: Runner) -> tuple[list[Choice], PhaseNames]:
     if setup.search is None:
         winner, starved = _of_list(pilot, halving)
         winners = [_with_rare_events(pilot, halving, winner)]
+        if pilot.twins:
+            _simplify(pilot, winners[0], winners[0].promise.value - winners[0].promise.error)
         failed = [(pilot.game_of(c), c.failure) for c in pilot.contenders if c.failure]
         told = {"raised": tuple(f"{label_of(game)} ({error.brief})" for game, error in failed)}
     else:

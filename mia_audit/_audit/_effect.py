@@ -8,6 +8,7 @@ does not, the same paired statistics hold, with a larger standard error.
 from collections.abc import Hashable, Iterator
 
 import numpy as np
+import scipy
 from scipy import special
 
 from mia_audit._core._payload import TEXTS, Payload
@@ -39,12 +40,17 @@ def _gaps(values: np.ndarray, member: np.ndarray, shared: bool) -> np.ndarray:
     return (shift - margin)[spread > 0] / np.sqrt(spread[spread > 0])
 
 
-def _log_deviations(values: np.ndarray, member: np.ndarray) -> np.ndarray:
+def _log_deviations(values: np.ndarray, member: np.ndarray, shared: bool) -> np.ndarray:
     """A shift in these is a change in the scale of the noise."""
     deviations = np.empty_like(values)
-    for side in (member, ~member):
-        deviations[side] = np.abs(values[side] - np.median(values[side], axis=0))
-    return np.log(deviations + 0.05 * deviations.mean(axis=0) + 1e-300)
+    for side in (member, ~member):  # Shared noise lets each side's own centre cancel a shift.
+        deviations[side] = np.abs(
+            values[side] - np.median(values[side] if shared else values, axis=0)
+        )
+    # The floor keeps ties from dominating. It is a low quantile, since tails may be very heavy.
+    positive = np.sort(np.where(deviations > 0, deviations, np.inf), axis=0)
+    floor = np.take_along_axis(positive, np.count_nonzero(deviations, axis=0)[None] // 4, axis=0)
+    return np.log(deviations + np.where(np.isfinite(floor), floor, 1.0))
 
 
 def _indicators(x: np.ndarray, is_label: np.ndarray) -> Iterator[np.ndarray]:
@@ -76,7 +82,12 @@ def _group_effect(fields: Payload, member: np.ndarray, shared: bool) -> float:
         shifts = _gaps(values, member, shared)
         # Shifts in several columns add up, as for independent noise.
         found.append(float(np.linalg.norm(shifts[shifts > 0])) or shifts.max(initial=-np.inf))
-        found.append(_gaps(_log_deviations(values, member), member, False).max(initial=-np.inf))
+        found.append(
+            _gaps(_log_deviations(values, member, shared), member, False).max(initial=-np.inf)
+        )
+        if not shared:  # Ranks withstand outliers, which shared noise would have cancelled.
+            ranks = scipy.stats.rankdata(values, axis=0)
+            found.append(_gaps(ranks, member, shared).max(initial=-np.inf))
     return float(max(found))
 
 

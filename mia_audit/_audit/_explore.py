@@ -167,6 +167,10 @@ class Explorer:
             self._bring_to([(contender, rounds * _GROWTH**level) for contender in chosen])
             above |= {c: self._merit(c) for c in chosen if c.rounds >= rounds * _GROWTH**level}
 
+    @property
+    def found_striking(self) -> bool:
+        return max(self._effects.values(), default=0.0) >= _STRIKING_EFFECT
+
     def _distinct(self, contenders: Iterable[Contender]) -> list[Contender]:
         """Those that have not raised. Of several with the very same outputs, only the simplest."""
         working = [c for c in contenders if c.failure is None]

@@ -72,6 +72,8 @@ def measure_all(
         if found.bound.value > setup.claim.value:
             return [(first, found)]
         setup, left = _with_share(setup, 1 - _CONFIRMING_SHARE), left - rounds
+    if first.rare:
+        setup = dataclasses.replace(setup, stop_early=False)
     each = int(_FURTHER_SHARE * left)
     left -= each * len(further)
     found = run(setup, first, 0, left, setup.block_size)

@@ -173,6 +173,7 @@ class Pilot:
                 features=Features(payload, setup.float_bits, setup.name_part),
                 known=_known_scores(setup, self.game_of(contender)),
                 thorough=thorough,
+                twins=self.twins,
             )
             contender.promise = contender.learner.promise
             return

@@ -4,14 +4,17 @@ A key that is published for one person in 1% of calls breaks a claim with delta 
 pilot's few rounds it promises less than any pair that sits at the claim.
 """
 
+import dataclasses
+
 import numpy as np
 
 from mia_audit._audit._pilot import MOST_CELLS, Contender, Pilot
 from mia_audit._core._claims import Claim, epsilon_claim
 
 # Shares of all rounds that a suspect has had after each look. Most end at the first.
-_LOOKS = (0.04, 0.09, 0.15)
-_SURE, _CONVINCING = 3.0, 1.5
+_LOOKS = (0.04, 0.07, 0.11, 0.15)
+_ENOUGH_ROWS = 20  # More than most bounds on a person's rows.
+_SURE, _CONVINCING = 2.5, 1.5
 
 
 def excess(contender: Contender, claim: Claim) -> float:
@@ -32,19 +35,36 @@ def is_convincing(contender: Contender, claim: Claim, least: float = _CONVINCING
     return bool(no_fluke and excess(contender, claim) >= least)
 
 
-def pursue(pilot: Pilot, suspect: Contender) -> bool:
-    """Play fresh rounds for as long as they favour a rare event. Return whether it holds."""
+def lone_key_suspect(pilot: Pilot) -> Contender | None:
+    """The pair that is likeliest to get a key of the target's alone past a threshold."""
+    lone = [c for c in pilot.contenders if c.proposal.lone_rows and c.failure is None]
+    most = max((min(c.proposal.lone_rows, _ENOUGH_ROWS) for c in lone), default=0)
+    heavy = (c for c in lone if c.proposal.lone_rows >= most)
+    return min(heavy, key=lambda contender: contender.proposal.complexity, default=None)
+
+
+def pursue(pilot: Pilot, suspect: Contender | None) -> Contender | None:
+    """Play fresh rounds while they favour a rare event. If it holds, return its attacker."""
     setup = pilot.setup
-    suspect.forget()
+    if suspect is None or setup.score is not None:
+        return None
+    suspect = dataclasses.replace(suspect, parts=[])  # The original keeps its own rounds.
     for share in _LOOKS:
-        room = MOST_CELLS * suspect.rounds // suspect.cells if suspect.parts else 4
-        if not suspect.parts:
-            pilot.play([(suspect, min(room, int(share * setup.rounds)))])
-            room = MOST_CELLS * suspect.rounds // max(suspect.cells, 1)
+        if not suspect.parts:  # A few rounds show how much room an output takes.
+            pilot.play([(suspect, min(4, int(share * setup.rounds)))])
+        room = MOST_CELLS * suspect.rounds // max(suspect.cells, 1)
         pilot.play([(suspect, max(0, min(int(share * setup.rounds), room) - suspect.rounds))])
         if suspect.failure is not None:
-            return False
+            return None
         pilot.assess(suspect, setup.rounds - pilot.spent, thorough=False)
         if excess(suspect, setup.claim) <= 0 or is_convincing(suspect, setup.claim, _SURE):
             break
-    return is_convincing(suspect, setup.claim)
+    return attacking_it(suspect) if is_convincing(suspect, setup.claim) else None
+
+
+def attacking_it(contender: Contender) -> Contender:
+    """The contender, with its one-sided event as its attack."""
+    assert contender.learner is not None
+    contender.learner.take_one_sided()
+    contender.promise = contender.learner.promise
+    return contender

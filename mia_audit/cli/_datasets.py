@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._tables.encode._labels import SAVED_INDEX
+from mia_audit._tables.encode._labels import SAVED_INDEX, named_like_id
 from mia_audit._tables.encode._words import counted, listing
 from mia_audit._tables.read._reader import Table, read_pair, read_table
 from mia_audit._tables.read._source import Reading, check_bytes
@@ -57,6 +57,30 @@ def _datasets(tables: list[Table], as_frames: bool) -> tuple[list[Any], list[str
 def base_table(path: Path, reading: Reading, as_frame: bool) -> tuple[Any, list[str]]:
     (base,), decisions = _datasets([read_table(path, reading, verbatim=True)], as_frame)
     return base, decisions
+
+
+def bounds_by_column(
+    base: Any, common: tuple[float, float] | None, stated: list[str], user: str | None
+) -> Any:
+    """The `bounds` of a search, from --bounds and from each --column-bounds COLUMN=LOW:HIGH."""
+    if not stated:
+        return common
+    numeric = [name for name, dtype in base.dtypes.items() if dtype.kind in "iuf"]
+    measured = [name for name in numeric if name != user and not named_like_id(name)]
+    bounds: dict[Any, Any] = dict.fromkeys(measured, common) if common else {}
+    for argument in stated:
+        name, _, span = argument.rpartition("=")
+        try:
+            low, high = (None, None) if span == "key" else map(float, span.split(":"))
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(
+                "--column-bounds takes COLUMN=LOW:HIGH, such as age=0:100, or COLUMN=key for "
+                f"numbers that are categories; got {argument!r}."
+            )
+        bounds[name] = None if low is None else (low, high)
+    return bounds
 
 
 def _json_value(argument: str) -> Any:

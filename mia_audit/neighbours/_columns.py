@@ -268,7 +268,7 @@ def _column(grid: Grid, j: int, stated: dict[int, Any], cells: list[Any]) -> Col
             raise InputError(
                 f"The numeric column {name!r} has no bounds. Give the range that the mechanism "
                 f"assumes, as in bounds={{{name!r}: (0, 100)}}, or bounds={{{name!r}: None}} if it "
-                "holds keys."
+                "holds keys. On the command line, use --bounds or --column-bounds."
             )
     declared = list(dtype.categories) if hasattr(dtype, "categories") else None  # type: ignore[union-attr]
     return Categories(name, cells, declared, closed=j in grid.labels)

@@ -38,6 +38,8 @@ def _surroundings(space: Space) -> Iterator[Recipe]:
     high, low = space.record("high"), space.record("low")
     yield space.recipe(high, among=low)
     yield space.recipe(high, among=low, others=1)
+    for j in list(space.varied)[:2] if len(space.varied) > 1 else ():
+        yield _alone_in_column(space, j)
     yield space.recipe(low, among=high)
     yield space.recipe(high, others=0)
     yield space.recipe(low, among=high, others=2)
@@ -46,6 +48,13 @@ def _surroundings(space: Space) -> Iterator[Recipe]:
         yield space.recipe(high, others=max(others, 0))
     yield space.recipe(high, among=low, others=space.size // 2)
     yield space.recipe(low, others=0)
+    yield from (_alone_in_column(space, j) for j in list(space.varied)[2:_MOST_PROBED_COLUMNS])
+
+
+def _alone_in_column(space: Space, j: int) -> Recipe:
+    """Only the target moves column j off its lower bound, which leaves a model singular."""
+    high = space.record("high")
+    return space.recipe(high, among=high.with_cells({j: space.columns[j].low}))
 
 
 def _new_keys(space: Space) -> Iterator[Recipe]:
@@ -53,6 +62,9 @@ def _new_keys(space: Space) -> Iterator[Recipe]:
     high = space.record("high")
     new = {j: c.new(0) for j, c in space.categories.items() if c.new(0) is not None}
     yield space.recipe(high.with_cells(new))
+    if space.per_person:
+        yield space.recipe(*[high.with_cells(new)] * PERSON_ROWS)
+        yield space.recipe(*[high] * PERSON_ROWS, among=space.record("low"))
     for j in list(new)[:_MOST_PROBED_COLUMNS]:
         yield space.recipe(high.with_cells({j: new[j]}))
     for j, column in list(space.categories.items())[:_MOST_PROBED_COLUMNS]:
@@ -103,7 +115,6 @@ def _people(space: Space) -> Iterator[Recipe]:
     yield space.recipe(*copies, position=0.0)
     for j in keys:
         yield space.recipe(*spread(space, high, j, PERSON_ROWS, new=True))
-        yield space.recipe(*spread(space, high, j, 1, new=True) * PERSON_ROWS)
     yield space.recipe(*[low] * PERSON_ROWS)
     yield space.recipe(*[high] * 10 * PERSON_ROWS)
     yield space.recipe(*copies)

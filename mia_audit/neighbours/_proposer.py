@@ -15,7 +15,7 @@ class Proposal:
     recipe: Any  # What its proposer builds it from.
     traits: tuple[str, ...] = ("",)  # What about it might cause a fault, the likeliest first.
     complexity: float = 0.0  # Between two that do equally well, the simpler is the better witness.
-    lone_key: bool = False  # Whether the target has a key that no other record has.
+    lone_rows: int = 0  # How many of the target's rows share a key that no other record has.
 
     @property
     def suspicion(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -188,15 +189,15 @@ class Space:
     def in_range(self, recipe: Recipe) -> bool:
         return not any(record.misshapen for record in recipe.made_up) and not self.strays(recipe)
 
-    def has_lone_key(self, recipe: Recipe) -> bool:
-        """Whether the target has a category that no record on the other side has."""
-        others = recipe.made_up[len(recipe.added) :]
+    def lone_rows(self, recipe: Recipe) -> int:
+        """The most rows that the target has in one category that the other side lacks."""
+        others, most = recipe.made_up[len(recipe.added) :], 0
         for j, column in self.categories.items():
             present = {repr(record.cells[j]) for record in others}
-            for text in {repr(record.cells[j]) for record in recipe.added} - present:
-                if column.first_row.get(text, np.inf) >= recipe.kept:
-                    return True
-        return False
+            for text, rows in Counter(repr(record.cells[j]) for record in recipe.added).items():
+                if text not in present and column.first_row.get(text, np.inf) >= recipe.kept:
+                    most = max(most, rows)
+        return most
 
     def _with_ids(self, record: MadeUp, number: int, person: int, row: int | None) -> list[Any]:
         """Its cells, with the ids of a row of the base or else with fresh ones."""

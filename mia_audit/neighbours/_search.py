@@ -99,13 +99,13 @@ class Search:
 
     def _proposal(self, key: str, recipe: Recipe) -> Proposal:
         space, strays = self._space, self._space.strays(recipe)
-        rows, lone_key = max(len(recipe.added), len(recipe.replaced)), space.has_lone_key(recipe)
+        rows, lone_rows = max(len(recipe.added), len(recipe.replaced)), space.lone_rows(recipe)
         hostile = {
             "another shape": any(record.misshapen for record in recipe.made_up),
             "a missing value": any(map(is_missing, strays)),
             "beyond the bounds": any(isinstance(c, float) and not is_missing(c) for c in strays),
         }
-        unusual = {"many rows": rows > 1, "a lone key": lone_key}
+        unusual = {"many rows": rows > 1, "a lone key": lone_rows > 0}
         traits = [trait for trait, applies in (hostile | unusual).items() if applies]
         moved = recipe.kept != space.size
         complexity = (
@@ -117,7 +117,7 @@ class Search:
             + np.log10(rows) / 2
         )
         traits += ["other surroundings"] * moved + ["any record"]
-        return Proposal(key, recipe, tuple(traits), float(complexity), lone_key)
+        return Proposal(key, recipe, tuple(traits), float(complexity), lone_rows)
 
 
 def _parents(history: Sequence[Trial]) -> list[Recipe]:

@@ -15,6 +15,9 @@ def broken(data, rng):
     print("chatter")
     return np.clip(np.nan_to_num(data), 0, 1).sum() + rng.laplace(scale=0.2)
 
+def per_page(table, rng):
+    return table["spend"][table["page"] == "a"].clip(0, 5).sum() + rng.laplace(scale=5)
+
 def crashes(data):
     raise SystemExit(1)
 
@@ -29,6 +32,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "m.py").write_text(CODE)
     (tmp_path / "a.csv").write_text("x\n0.5\n\n0\n")
+    (tmp_path / "visits.csv").write_text("user_id,page,spend\n1,a,2.5\n1,b,1\n2,a,4\n")
     (tmp_path / "b.csv").write_text("x\n0.5\n\n1\n")
 
 
@@ -47,6 +51,11 @@ def sides(a, b, as_frames=False):
         ("broken --pair [0,0] [0,1] --rounds 1000", 1, "violated"),
         ("broken --pair a.csv b.csv --rounds 8", 3, "inconclusive"),
         ("broken --data a.csv --bounds 0 1 --relation replace --rounds 3000", 1, "violated"),
+        (
+            "broken --data a.csv --search --bounds 0 1 --relation replace --rounds 1500",
+            1,
+            "violated",
+        ),
     ],
 )
 def test_the_status_follows_the_verdict(cli, words, status, verdict):
@@ -64,6 +73,10 @@ def test_the_status_follows_the_verdict(cli, words, status, verdict):
         ("correct --pair [0,0] [1,1]", "not neighbours"),
         ("correct --pair a.csv b.csv --relation add-remove", "'replace' neighbours"),
         ("correct --data a.csv", "--relation"),
+        ("correct --data a.csv --relation replace --user x", "need --search"),
+        ("correct --data visits.csv --relation replace --search", "column 'spend' has no bounds"),
+        ("correct --data visits.csv --relation replace --search --user who", "'user_id'"),
+        ("correct --data a.csv --relation replace --search --column-bounds x=1", "COLUMN=LOW:HIGH"),
         ("correct --pair a.csv b.csv --report m.py", "already uses"),
     ],
 )
@@ -79,6 +92,17 @@ def test_the_terminal_and_the_report_say_what_the_mechanism_got(cli, tmp_path):
         assert "Violated" in text
         assert "float64 array of shape (3,)" in text
         assert "2 missing cells" in text
+
+
+def test_a_search_finds_the_person_and_writes_code_for_the_pair(cli, tmp_path):
+    run = cli(
+        "audit m.py:per_page --data visits.csv --search --user user_id --relation add-remove "
+        "--column-bounds spend=0:5 --inside --epsilon 1 --seed 0 --stop-early --witness w.py --json"
+    )
+    assert (run.status, run.json["user"]) == (1, "user_id")
+    assert "a person with 20 rows" in run.json["witness"]["difference"]
+    exec((tmp_path / "w.py").read_text(), names := {})
+    assert len(names["pair"].with_target) == 23
 
 
 def test_text_tables_arrive_unencoded_and_alike():

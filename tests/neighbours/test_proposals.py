@@ -92,3 +92,29 @@ def test_queries_have_sensitivity_one(length):
 def test_bad_input(base, bounds, message):
     with pytest.raises(InputError, match=message):
         of_records(base, bounds=bounds, relation="replace")
+
+
+@pytest.mark.parametrize("relation", ["replace", "add-remove"])
+def test_pairs_say_whether_their_records_are_in_range(relation):
+    pairs = of_records([19, 25, 30], bounds=(18, 30), relation=relation)
+    for pair in pairs:
+        assert pair.in_range == all(18 <= age <= 30 for age in pair.without + pair.with_target)
+    (zero,) = (pair for pair in pairs if "of zero" in pair.label)
+    assert "below the bounds" in zero.label
+
+
+def test_labelled_data_get_flipped_and_new_classes():
+    base = np.arange(8.0).reshape(4, 2), np.array([0, 1, 0, 1])
+    pairs = of_records(base, bounds=(0, 10), relation="add-remove")
+    assert {(p.with_target[1][-1], p.in_range) for p in pairs} >= {(0, True), (1, True), (2, False)}
+    assert {pair.with_target[1].dtype for pair in pairs} == {base[1].dtype}
+
+
+def test_queries_can_be_centred_anywhere():
+    centre = np.array([20, -3.5, 0])
+    moved, usual = of_queries(3, differ="all", centre=centre), of_queries(3, differ="all")
+    assert [(p.with_target - centre).tolist() for p in moved] == [
+        (p.with_target - 1).tolist() for p in usual
+    ]
+    with pytest.raises(InputError, match="centre"):
+        of_queries(2, centre=centre)

@@ -217,6 +217,11 @@ def _matches(columns: Columns, known: dict[Any, list[Any]]) -> Iterator[tuple[An
         yield from zip(shared, shared, strict=True)
     elif len(columns) == len(known):
         yield from zip(columns, known, strict=True)
+    else:  # Some were dropped, but those of one kind may all be there.
+        for is_text in (False, True):
+            ours = [name for name in columns if isinstance(columns[name], list) == is_text]
+            theirs = [name for name in known if isinstance(known[name][0], str) == is_text]
+            yield from zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ()
 
 
 def _add_closeness(row: Row, columns: Columns, paths: dict[Any, str], path: str) -> None:

@@ -15,6 +15,7 @@ from mia_audit.scores._learned._encoder import Encoder
 from mia_audit.scores._learned._features import Features, is_ordinary
 from mia_audit.scores._learned._models import Logistic, Scaler, ShiftSum, Trees, evidence
 from mia_audit.scores._learned._one_sided import OneSided, one_sided_event
+from mia_audit.scores._learned._patterns import PatternTable, has_patterns
 from mia_audit.scores._learned._simple import (
     Along,
     Attack,
@@ -28,7 +29,7 @@ from mia_audit.scores._learned._simple import (
 from mia_audit.stats._promise import Promise
 
 _MOST_SINGLES, _MOST_SPREADS, _MOST_TREE_COLUMNS, _MOST_LOGISTIC_COLUMNS = 24, 3, 48, 300
-_MOST_BINNED = 6
+_MOST_BINNED, _MOST_PATTERN_COLUMNS = 6, 64
 _FEWEST_FOR_DIRECTION = 8
 # A more complex attack must beat a simpler one by this many standard errors.
 _MARGIN = 0.4
@@ -68,8 +69,8 @@ class Learned:
 class _Training:
     """Some of the pilot's rounds, with the statistics that several candidates share."""
 
-    def __init__(self, x: np.ndarray, member: np.ndarray, features: Features) -> None:
-        self.x, self.member, self.features = x, member, features
+    def __init__(self, x: np.ndarray, member: np.ndarray, features: Features, twins: bool) -> None:
+        self.x, self.member, self.features, self.twins = x, member, features, twins
 
     @functools.cached_property
     def scaler(self) -> Scaler:
@@ -84,10 +85,13 @@ class _Training:
         return np.argsort(-self.evidence[1][:among], kind="stable")[:most]
 
     def binned(self, column: int) -> Attack:
-        return Binned(self.x, self.member, column, self.features.is_label[column])
+        return Binned(self.x, self.member, column, self.features.is_label[column], self.twins)
 
     def table(self) -> Attack:
-        return OutcomeTable(self.x, self.member, self.features.raw)
+        return OutcomeTable(self.x, self.member, self.features.raw, self.twins)
+
+    def patterns(self) -> Attack:
+        return PatternTable(self.x, self.member, self.features.raw, self.twins)
 
     def shift_sum(self, cutoff: float, clipped: bool) -> Attack:
         shift = np.where(self.features.is_label, 0, self.evidence[0])[: self.features.raw]
@@ -120,6 +124,8 @@ def _fits(whole: _Training, thorough: bool) -> Iterator[Fit]:
     features, (rows, width) = whole.features, whole.x.shape
     if features.raw > 1 and _is_discrete(whole.x[:, : features.raw]):
         yield _Training.table
+    elif 1 < features.raw <= _MOST_PATTERN_COLUMNS and has_patterns(whole.x[:, : features.raw]):
+        yield _Training.patterns
     if features.raw < 2 or rows < 40 or min(whole.member.sum(), (~whole.member).sum()) < 12:
         return
     sure = np.sqrt(2 * np.log(features.raw)) + 1
@@ -137,6 +143,7 @@ class Learner:
     """The best attack on one pair's pilot.
 
     `judge(scores, rivals=...)` rates a candidate. Without `thorough`, the slowest are left out.
+    `twins` says that rounds 2i and 2i + 1 played the two sides with the same noise.
     """
 
     def __init__(
@@ -149,6 +156,7 @@ class Learner:
         features: Features,
         known: dict[str, Score],
         thorough: bool,
+        twins: bool,
     ) -> None:
         self._features, self._judge, self._member = features, judge, member
         self._encoder, self._takes_one_sided = encoder, False
@@ -157,7 +165,7 @@ class Learner:
         self._floor = -np.inf
         if not features.raw:
             return
-        whole, width = _Training(x, member, features), x.shape[1]
+        whole, width = _Training(x, member, features, twins), x.shape[1]
         columns = (
             np.arange(width) if width <= _MOST_SINGLES else np.sort(whole.columns(_MOST_SINGLES))
         )
@@ -176,7 +184,10 @@ class Learner:
             self._close_tier()
         half = len(x) // 4 * 2  # Even, so that twins stay in one fold.
         if can_fold := half and member[:half].std() and member[half:].std():
-            folds = [_Training(x[p], member[p], features) for p in (slice(half), slice(half, None))]
+            folds = [
+                _Training(x[p], member[p], features, twins)
+                for p in (slice(half), slice(half, None))
+            ]
             # Binning is the dearest step on a long pilot, where the screening is reliable.
             for j in columns if len(x) < 50_000 else whole.columns(_MOST_BINNED):
                 self._cross_fit(

@@ -28,12 +28,21 @@ def _either(options: list[str]) -> str:
     return " or ".join(options[:_MOST_LISTED]) + more
 
 
-def _log_ratios(cells: np.ndarray, member: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's log likelihood ratio and count. Thin cells are pulled a standard error in."""
+def log_ratios(
+    cells: np.ndarray, member: np.ndarray, size: int, twins: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's log likelihood ratio and count. Thin cells are pulled a standard error in.
+
+    With `twins`, rounds 2i and 2i + 1 shared their noise. Two that fall in the same cell add
+    nothing to the error of its ratio.
+    """
     counts = np.bincount(cells, minlength=size)
     inside = np.bincount(cells, member, minlength=size) + 0.5
     outside = counts - inside + 1
     ratio, error = np.log(inside / outside), np.sqrt(1 / inside + 1 / outside)
+    if twins:
+        together = np.bincount(cells[::2][cells[::2] == cells[1::2]], minlength=size)
+        error *= np.sqrt(1 - 2 * together / (counts + 4))
     return np.sign(ratio) * np.maximum(np.abs(ratio) - error, 0) + 1e-3 * ratio / error, counts
 
 
@@ -80,7 +89,9 @@ class Spread(Single):
 class Binned:
     """The likelihood ratio of one feature: by value for common values, by range for the rest."""
 
-    def __init__(self, x: np.ndarray, member: np.ndarray, column: int, is_label: bool) -> None:
+    def __init__(
+        self, x: np.ndarray, member: np.ndarray, column: int, is_label: bool, twins: bool
+    ) -> None:
         self.reach, self._is_label = column, is_label
         values, counts = np.unique(self._values(x), return_counts=True)
         few = is_label or len(values) <= max(8, len(x) ** 0.4)
@@ -94,7 +105,7 @@ class Binned:
             running = counts[~alone].cumsum()
             self._edges = np.unique(values[~alone][running.searchsorted(shares * running[-1])])
         size = len(self._edges) + 1 + len(self._atoms)
-        self._scores, self._counts = _log_ratios(self._cells(x), member, size)
+        self._scores, self._counts = log_ratios(self._cells(x), member, size, twins)
 
     def _values(self, x: np.ndarray) -> np.ndarray:
         values = x[:, self.reach]
@@ -148,10 +159,10 @@ def row_hashes(x: np.ndarray) -> np.ndarray:
 class OutcomeTable:
     """The likelihood ratio of each whole output, when outputs are discrete."""
 
-    def __init__(self, x: np.ndarray, member: np.ndarray, width: int) -> None:
+    def __init__(self, x: np.ndarray, member: np.ndarray, width: int, twins: bool) -> None:
         self.reach = width - 1
         self._hashes, cells = np.unique(row_hashes(x[:, :width]), return_inverse=True)
-        self._scores, self._counts = _log_ratios(cells, member, len(self._hashes))
+        self._scores, self._counts = log_ratios(cells, member, len(self._hashes), twins)
         example = np.empty(len(self._hashes), dtype=np.int64)
         example[cells] = np.arange(len(x))
         self._examples = x[example, : min(width, 11)]

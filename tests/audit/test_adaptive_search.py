@@ -1,0 +1,205 @@
+import dataclasses
+import functools
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mia_audit as mia
+from mia_audit.errors import InputError, MechanismError
+from mia_audit.neighbours import of_records, search
+from specimens.searched import REPORTED
+
+CLAIM = mia.DP(1)
+VALUES = np.linspace(0.2, 0.8, 20)
+GAME = search(VALUES, relation="add-remove", bounds=(0, 1))
+VISITS = pd.DataFrame({"person": [1, 2, 2, 3], "page": list("abab"), "spend": [1.0, 2.0, 0.5, 4.0]})
+
+
+def total(data, rng, scale=1.0):
+    return np.clip(np.nan_to_num(data), 0, 1).sum() + rng.laplace(scale=scale)
+
+
+@pytest.mark.parametrize(
+    ("name", "rounds", "words"),
+    [
+        ("noise over columns", 3000, "is added to the base"),
+        ("difference of errors", 40_000, "replaces"),
+        ("threshold off by one", 30_000, "output['new-1'] is present"),
+        ("report length", 2000, "(out of range)"),
+        ("heavy user with shared values", 3000, "modelled on other people's"),
+        ("median weights underflow", 12_000, "1,490 other records"),
+    ],
+)
+def test_reported_faults_are_found_from_ordinary_data(name, rounds, words):
+    case = REPORTED[name]
+    result = case.audit(case.broken, rounds=rounds, seed=0)
+    assert result.violated
+    assert words in str(result.witness)
+    assert result.rounds <= rounds
+    assert case.audit(case.fixed, rounds=3000, seed=0).verdict == "not refuted"
+
+
+@pytest.mark.parametrize("source", ["rng", "global", "captured", "elsewhere"])
+def test_a_narrow_fault_is_found_wherever_the_noise_comes_from(source):
+    captured, seeds = np.random.default_rng(0), itertools.count()
+
+    def mechanism(data, rng):
+        noise = {"rng": rng, "global": np.random, "captured": captured}.get(source)
+        noise = noise or np.random.default_rng(next(seeds))
+        weight = 20 if source == "elsewhere" else 1.6  # Shared noise shows a far smaller excess.
+        inside = (np.abs(data - 0.5) < 0.1).sum()
+        return total(data, noise) + weight * inside
+
+    result = mia.audit(mechanism, GAME, CLAIM, rounds=3000, seed=0)
+    assert result.violated
+    assert (
+        abs(result.witness.pair.with_target.sum() - result.witness.pair.without.sum() - 0.5) < 0.1
+    )
+
+
+def test_a_careful_sum_survives_with_a_tight_bound_and_every_call_is_counted():
+    calls = itertools.count()
+
+    def mechanism(data, rng):
+        next(calls)
+        return total(data, rng)
+
+    result = mia.audit(mechanism, GAME, CLAIM, rounds=8000, seed=0)
+    assert (result.verdict, result.witnesses) == ("not refuted", ())
+    assert result.epsilon_lower > 0.8
+    assert next(calls) == result.rounds == 8000
+
+
+def test_no_final_round_repeats_the_noise_of_an_earlier_one():
+    draws = []
+
+    def mechanism(data, rng):
+        draws.append(rng.laplace())
+        return np.clip(np.nan_to_num(data), 0, 1).sum() + draws[-1]
+
+    final = len(mia.audit(mechanism, GAME, CLAIM, rounds=2000, seed=0).scores)
+    assert len(set(draws[-final:])) == final
+    assert not set(draws[-final:]) & set(draws[:-final])
+
+
+def spend_by_page(table, rng, rows_each=None):
+    kept = table if rows_each is None else table[~table["person"].duplicated()]
+    spend, pages = kept["spend"].to_numpy(), kept["page"].to_numpy()
+    return {page: spend[pages == page].clip(0, 5).sum() + rng.laplace(scale=5) for page in "ab"}
+
+
+def test_each_of_several_faults_gets_a_witness_that_holds_and_can_be_rebuilt(tmp_path):
+    game = search(VISITS, relation="add-remove", bounds={"spend": (0, 5)}, user="person")
+    result = mia.audit(spend_by_page, game, CLAIM, rounds=2500, seed=0)
+    assert "per person (column 'person')" in " ".join(str(result).split())
+    heavy, gap = result.witnesses
+    assert "20 rows" in heavy.difference
+    assert heavy.pair.in_range
+    assert gap.event.endswith("is NaN")
+    assert "out of range" in gap.difference
+    assert "Witness 2" in str(result)
+    result.save(tmp_path / "result")
+    loaded = mia.load(tmp_path / "result")
+    assert (loaded.user, loaded.witnesses) == ("person", result.witnesses)
+    for witness in loaded.witnesses:
+        assert witness.lower_bound > 1
+        exec(witness.code(), names := {})
+        assert names["pair"] == witness.pair
+    assert gap.replay(rounds=60, seed=0).rate_with == 1
+
+
+def test_one_fault_gets_one_witness():
+    result = mia.audit(functools.partial(total, scale=0.3), GAME, CLAIM, rounds=4000, seed=0)
+    (witness,) = result.witnesses
+    assert witness.difference == "a record (1) is added to the base"
+
+
+def test_a_claim_that_covers_only_valid_records_is_tested_on_those():
+    def mechanism(data, rng):
+        return data.sum() + rng.laplace()
+
+    inside = search(VALUES, relation="add-remove", bounds=(0, 1), outside=False)
+    assert not mia.audit(mechanism, inside, CLAIM, rounds=2000, confidence=0.999, seed=0).violated
+    assert mia.audit(mechanism, GAME, CLAIM, rounds=2000, seed=0).violated
+
+
+@pytest.mark.parametrize("rounds", [1500, 10**7])
+@pytest.mark.parametrize("claim", [CLAIM, mia.DP(2, 1e-5), mia.GDP(1)], ids=str)
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_total_leak_ends_within_500_calls(rounds, claim, listed):
+    def mechanism(data, rng):
+        return np.clip(data, 0, 1).sum() + rng.laplace(scale=2)
+
+    game = of_records(VALUES, bounds=(0, 1), relation="add-remove") if listed else GAME
+    result = mia.audit(
+        mechanism, game, claim, rounds=rounds, stop_early=True, confidence=0.999, seed=0
+    )
+    assert result.violated
+    assert result.rounds <= 500
+    assert result.witness.event == "output is NaN" or listed
+
+
+def test_a_rare_key_is_the_attack_on_a_given_pair():
+    case = REPORTED["threshold off by one"]
+    pair = mia.Pair(case.base, [*case.base, "ferry"])
+    result = mia.audit(case.broken, pair, case.claim, rounds=20_000, seed=0)
+    assert result.violated
+    assert result.witness.event == "output['ferry'] is present"
+
+
+def test_a_given_score_is_searched_too():
+    result = mia.audit(
+        functools.partial(total, scale=0.4), GAME, CLAIM, score=float, rounds=2000, seed=0
+    )
+    assert result.epsilon_lower > 1.8
+
+
+def test_a_batched_mechanism_is_searched():
+    mechanism = mia.batched(lambda data, rng, size: total(data, rng, 0) + rng.laplace(0, 0.8, size))
+    assert mia.audit(mechanism, GAME, CLAIM, rounds=30_000, seed=0).violated
+
+
+@pytest.mark.parametrize("rounds", [1, 7, 40, 300])
+def test_too_few_rounds_are_inconclusive(rounds):
+    result = mia.audit(total, GAME, CLAIM, rounds=rounds, seed=0)
+    assert result.verdict == "inconclusive"
+    assert result.rounds <= rounds
+
+
+def test_pairs_that_raise_are_noted_and_a_base_that_raises_is_an_error():
+    def strict(data, rng):
+        if not np.isfinite(data).all():
+            raise ValueError
+        return total(data, rng)
+
+    (note,) = mia.audit(strict, GAME, CLAIM, rounds=2000, seed=0).notes
+    assert "NaN" in note
+    assert "ValueError with the target" in note
+    with pytest.raises(MechanismError, match=r"(?s)the base itself.*ZeroDivisionError"):
+        mia.audit(lambda data: 1 / (len(data) - 20), GAME, CLAIM)
+
+
+def test_workers_and_checkpoints_change_nothing(tmp_path):
+    run = functools.partial(
+        mia.audit, functools.partial(total, scale=0.4), GAME, CLAIM, rounds=1200, seed=0
+    )
+    alone = run()
+    assert run(n_jobs=2, checkpoint=tmp_path) == alone
+    for block in sorted(tmp_path.glob("*.block"))[::3]:
+        block.unlink()
+    assert run(checkpoint=tmp_path) == alone
+    other = search(VALUES, relation="add-remove", bounds=(0, 2))
+    with pytest.raises(mia.errors.CheckpointError, match="another game"):
+        mia.audit(run.args[0], other, CLAIM, checkpoint=tmp_path, **run.keywords)
+
+
+def test_games_that_cannot_be_mixed_are_refused():
+    with pytest.raises(InputError, match=r"pairs\(count\)"):
+        mia.audit(total, [GAME], CLAIM)
+    with pytest.raises(InputError, match="'replace' relation"):
+        mia.audit(total, GAME, dataclasses.replace(CLAIM, relation="replace"))
+    rows = [(1, 2)], [(1, 2), (3, 4)]
+    with pytest.raises(InputError, match="differ in a person"):
+        mia.audit(total, [mia.Pair(*rows), mia.Pair(*rows, user=0)], CLAIM)
