@@ -72,7 +72,7 @@ def opendp_counts(rows: list[Any], fault: str | None) -> Any:
     pages = (table if fault == UNBOUNDED else table.groupby("person").head(2))["page"].tolist()
     if fault == OWN_KEYS and (keys := tuple(sorted(set(pages)))):
         return dict(zip(keys, _opendp_measurement(None, keys)(pages), strict=True))
-    measurement = _opendp_measurement(9 if fault == LOW_CUT else 28)
+    measurement = _opendp_measurement(8 if fault == LOW_CUT else 28)
     return measurement(pages)
 
 

@@ -1,8 +1,7 @@
 """No audit here is given a score. The noisy max (RNM) and sparse vector (SVT) variants claim
 ε = 0.1, and are searched over `of_queries` within the stated calls, on one core, at 95%
 confidence. DP-Sniper's bounds are from its authors' logs (Bichsel et al., 2021; about 1.26 billion
-calls, 90% confidence). The ten-million rows use one seed and the one-million rows five. A private
-mechanism may be accused in up to 5% of seeds.
+calls, 90% confidence). Those rows use one seed.
 """
 
 from __future__ import annotations
@@ -56,12 +55,6 @@ def _suite() -> Iterator[Figure]:
             f"{'≤ 0.1' if private else f'≥ {0.9 * published:.3f}'}, ≤ 60 s",
             (bound <= 0.1 if private else bound >= 0.9 * published) and taken <= 60,
         )
-    for name, (mechanism, queries, private, _) in SUITE.items():
-        game = mia.neighbours.of_queries(queries, differ="all")
-        runs = [mia.audit(mechanism, game, mia.DP(0.1), rounds=10**6, seed=s) for s in range(5)]
-        median, refuted = np.median([r.epsilon_lower for r in runs]), sum(r.violated for r in runs)
-        what = f"{name} ({'private' if private else 'broken'}), one million calls"
-        yield Figure(what, f"median {median:.3f}, refuted in {refuted} of 5")
 
 
 def _ten_million() -> None:

@@ -29,12 +29,14 @@ _LIST_SHARE = 1 / 3
 # With this many rounds for each pair, the final rounds gain more from a share than the pilot does.
 _AMPLE_PER_PAIR, _AMPLE_SHARE = 100_000, 1 / 4
 _EXPLORING_SHARE, _HALVING_SHARE = 0.22, 0.16  # Of a search.
+_DISCRETE_HALVING_SHARE = 0.28  # Shared noise tells less about discrete outputs.
 _MOST_PILOT_ROUNDS = 600_000  # Per stage; more teaches an attack little.
 _PROBE_ROUNDS = 4
 _FEWEST_PER_PAIR = 8
 _FINALIST_ROUNDS, _MOST_FINALISTS = 30, 8
 _FEWEST_EXPLORED = 12  # With fewer, some kinds of fault have had no turn.
 _MOST_WITNESSES = 3
+_OPTIMISM = 3.0  # In standard errors.
 _NEARLY_AS_GOOD, _MUCH_STRONGER = 0.7, 1.6
 
 
@@ -123,13 +125,27 @@ class _Halving:
         return alive[0]
 
     def _in_order(self, contenders: list[Contender]) -> list[Contender]:
-        """Best first. In a search, more rounds go to an open case than to a fault already found."""
-        ranked = sorted(contenders, key=lambda c: -c.promise.value)
+        """In the order in which they deserve more rounds."""
+        ranked = sorted(contenders, key=lambda c: 0.01 * c.proposal.complexity - c.promise.value)
+        if self.setup.score is not None and self.setup.search is None:
+            return ranked
+        if not ranked[0].promise.refutes(self.setup.claim):
+            # A pair that surely sits at the claim is worth less than one that may be beyond it.
+            errors = _OPTIMISM if len(ranked) > 2 else _OPTIMISM / 2
+            return sorted(
+                ranked, key=lambda c: -_hope(c.promise, errors) + 0.01 * c.proposal.complexity
+            )
         if self.setup.search is None:
             return ranked
+        # An open case comes before a second sighting of a fault.
         return sorted(
             ranked, key=lambda c: c is not ranked[0] and self.pilot.clearly_refutes(c.promise)
         )
+
+
+def _hope(found: Promise, errors: float) -> float:
+    """A promise is cautious. If it shows anything at all, the truth may be some errors higher."""
+    return found.value + errors * found.error * (found.value > 0)
 
 
 def _of_list(pilot: Pilot, halving: _Halving) -> tuple[Contender, bool]:
@@ -168,12 +184,13 @@ def _of_search(pilot: Pilot, halving: _Halving, search: Search) -> tuple[Contend
         return explorer.decisive, False
     if not pilot.contenders:  # The rounds were too few to try even one.
         pilot.enter(search.propose([], 1, np.random.default_rng(0)))
+    share = _DISCRETE_HALVING_SHARE if explorer.discrete else _HALVING_SHARE
+    budget = int(share * pilot.setup.rounds) + explorer.left
     lone = _rare.lone_key_suspect(pilot)
     # A rare event needs every round that is left, so the halving goes first only if it is hopeful.
     if not explorer.found_striking and (found := _rare.pursue(pilot, lone)):
         return found, False
-    budget = int(_HALVING_SHARE * pilot.setup.rounds)
-    finalists = explorer.best(_affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS))
+    finalists = explorer.finalists(_affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS))
     for contender in set(pilot.contenders) - set(finalists):
         contender.forget()
     if explorer.found_striking and lone is not None:
@@ -216,7 +233,9 @@ def _distinct_faults(pilot: Pilot, halving: _Halving, winner: Contender) -> list
     )
     chosen: list[Contender] = []
     for contender in found:
-        _simplify(pilot, contender, min(contender.promise.value, 1.3 * pilot.setup.claim.value))
+        # Plain words are worth half of the bound, but not the risk of losing the refutation.
+        value = contender.promise.value
+        _simplify(pilot, contender, min(value, max(value / 2, 1.5 * pilot.setup.claim.value)))
         if not any(_explains(other, contender) for other in chosen):
             chosen.append(contender)
     further = sorted(chosen[1:], key=lambda c: -c.promise.value)

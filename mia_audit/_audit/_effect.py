@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 from scipy import special
 
+from mia_audit._core._claims import Claim, pure_epsilon
 from mia_audit._core._payload import TEXTS, Payload
 from mia_audit._core._protocols import MEMBER, RAISED
 from mia_audit.scores._learned._features import is_ordinary
@@ -37,7 +38,9 @@ def _gaps(values: np.ndarray, member: np.ndarray, shared: bool) -> np.ndarray:
     margin = special.stdtrit(couples - 1, 1 - _FLUKE_RATE / values.shape[1]) * np.sqrt(variance)
     # The last term keeps a noiseless shift finite, and lets it grow with the evidence.
     spread = (without.var(axis=0) + with_target.var(axis=0)) / 2 + shift**2 / (4 * couples)
-    return (shift - margin)[spread > 0] / np.sqrt(spread[spread > 0])
+    # On shared noise any move is real, so even a doubtful one ranks above none.
+    sure = np.maximum(shift - margin, shift / 4) if shared else shift - margin
+    return sure[spread > 0] / np.sqrt(spread[spread > 0])
 
 
 def _log_deviations(values: np.ndarray, member: np.ndarray, shared: bool) -> np.ndarray:
@@ -65,7 +68,7 @@ def _indicators(x: np.ndarray, is_label: np.ndarray) -> Iterator[np.ndarray]:
         yield x == np.take_along_axis(ranked, (outcomes == k).argmax(axis=0)[None], axis=0)
 
 
-def _group_effect(fields: Payload, member: np.ndarray, shared: bool) -> float:
+def _group_effect(fields: Payload, member: np.ndarray, shared: bool, norm: int) -> float:
     x = np.hstack(list(fields.values()))
     is_label = np.concatenate(
         [np.full(a.shape[1], k.startswith("label")) for k, a in fields.items()]
@@ -81,7 +84,9 @@ def _group_effect(fields: Payload, member: np.ndarray, shared: bool) -> float:
         values = np.where(ordinary, values, values.mean(axis=0, where=ordinary))
         shifts = _gaps(values, member, shared)
         # Shifts in several columns add up, as for independent noise.
-        found.append(float(np.linalg.norm(shifts[shifts > 0])) or shifts.max(initial=-np.inf))
+        found.append(
+            float(np.sum(shifts[shifts > 0] ** norm) ** (1 / norm)) or shifts.max(initial=-np.inf)
+        )
         found.append(
             _gaps(_log_deviations(values, member, shared), member, False).max(initial=-np.inf)
         )
@@ -91,14 +96,16 @@ def _group_effect(fields: Payload, member: np.ndarray, shared: bool) -> float:
     return float(max(found))
 
 
-def effect(payload: Payload, shared: bool) -> float:
+def effect(payload: Payload, claim: Claim, shared: bool) -> float:
     """Roughly the mu of Gaussian DP that these rounds are sure of. It only ranks pairs."""
+    # Under pure DP shifts add up in full, though only exact ones can be summed without noise.
+    norm = 1 if shared and pure_epsilon(claim) is not None else 2
     fields, found = _fields(payload), []
     # Long arrays offer far more chances for a fluke, which should not cost the few named values.
     for by_position in (False, True):
         group = {k: a for k, a in fields.items() if k.startswith(_BY_POSITION) == by_position}
         if sum(array.size for array in group.values()):
-            found.append(_group_effect(group, payload[MEMBER], shared))
+            found.append(_group_effect(group, payload[MEMBER], shared, norm))
     return max([*found, -10.0])
 
 

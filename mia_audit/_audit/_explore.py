@@ -22,7 +22,8 @@ _GENERATIONS = 12
 _PROMOTED_SHARE, _GROWTH, _RUNGS, _PROMOTION_COST = 0.25, 3, 3, 2
 _MOST_PAIRS, _MOST_DISCRETE_PAIRS, _MOST_FIRST_ROUNDS = 600, 120, 1000
 _MOST_BUILT_CELLS = 100_000_000  # Building a pair takes time in proportion to the data.
-_MOST_KEPT = 40
+_MOST_KEPT, _CONFIRMED = 40, 10
+_FRESH_STREAM = 2**60  # Beyond any that the exploration draws from.
 
 
 class Explorer:
@@ -36,11 +37,11 @@ class Explorer:
         self._outputs: dict[Contender, bytes] = {}  # Of the first rounds.
         self._rungs: list[dict[Contender, float]] = [{} for _ in range(_RUNGS)]
         self._examined: dict[Contender, int] = {}
-        self.shared = self._discrete = False
+        self.shared = self.discrete = False
         self.decisive: Contender | None = None  # Under `stop_early`, a pair that ends the search.
 
     @property
-    def _left(self) -> int:
+    def left(self) -> int:
         return self._end - self._pilot.spent
 
     @property
@@ -52,7 +53,7 @@ class Explorer:
         pilot, game, rounds = (
             self._pilot,
             search.unchanged(),
-            min(_CALIBRATING_ROUNDS, self._left // 4),
+            min(_CALIBRATING_ROUNDS, self.left // 4),
         )
         ways: list[Mechanism] = [pilot.mechanism, SeededFromRng(pilot.mechanism)]
         for number, mechanism in enumerate(ways):
@@ -63,7 +64,7 @@ class Explorer:
             if not probe.parts:
                 break
             codes = outcome_codes(probe.payload())
-            self._discrete = len(np.unique(codes[::2])) < len(codes) // 2
+            self.discrete = len(np.unique(codes[::2])) < len(codes) // 2
             self.shared = bool((codes[::2] == codes[1::2]).all())
             if self.shared:
                 return
@@ -77,12 +78,12 @@ class Explorer:
             (c, rounds - c.rounds) for c, rounds in orders if not c.failure and rounds > c.rounds
         ]
         costs = itertools.accumulate(rounds for _, rounds in wanted)
-        wanted = [order for order, cost in zip(wanted, costs, strict=True) if cost <= self._left]
+        wanted = [order for order, cost in zip(wanted, costs, strict=True) if cost <= self.left]
         self._pilot.play(wanted)
         for contender, _ in wanted:
             if contender.failure is None:
                 payload = contender.payload()
-                self._effects[contender] = effect(payload, self.shared)
+                self._effects[contender] = effect(payload, self._pilot.setup.claim, self.shared)
                 self._forms[contender] = form(payload)
                 self._outputs.setdefault(
                     contender, outcome_codes(payload)[: self._fewest].tobytes()
@@ -93,10 +94,10 @@ class Explorer:
                 contender.forget()
 
     def _try_new(self, count: int, rounds: int) -> list[Contender]:
-        pilot, count = self._pilot, min(count, self._left // rounds)
-        history = [Trial(c.proposal, self._merit(c), self._forms[c]) for c in pilot.contenders]
+        pilot, count = self._pilot, min(count, self.left // rounds)
+        history = [Trial(c.proposal, self._fitness(c), self._forms[c]) for c in pilot.contenders]
         new = pilot.enter(pilot.proposer.propose(history, count, self._rng) if count else [])
-        if self._discrete:
+        if self.discrete:
             # Mutations would learn the luck of a few common draws, so each pair gets its own.
             for number, contender in enumerate(new, start=len(history)):
                 contender.stream = number * pilot.setup.rounds
@@ -133,27 +134,42 @@ class Explorer:
     def explore(self, search: Search) -> None:
         pilot = self._pilot
         self.calibrate(search)
-        pairs = _MOST_DISCRETE_PAIRS if self._discrete else max(120, pilot.setup.rounds // 100)
+        pairs = _MOST_DISCRETE_PAIRS if self.discrete else max(120, pilot.setup.rounds // 150)
         pairs = max(_SCREENED, min(pairs, _MOST_PAIRS, _MOST_BUILT_CELLS // search.cells))
-        self.screen(min(_SCREENED, int(self._left / (self._fewest * _PROMOTION_COST) * 0.8) + 1))
+        self.screen(min(_SCREENED, int(self.left / (self._fewest * _PROMOTION_COST) * 0.8) + 1))
         if self.decisive is not None or not (tried := [c for c in pilot.contenders if c.parts]):
             return
         room = MOST_CELLS // _MOST_KEPT // _GROWTH**2 * tried[0].rounds // max(tried[0].cells, 1)
-        rounds = min(self._left // (_PROMOTION_COST * pairs), _MOST_FIRST_ROUNDS, room)
+        rounds = min(self.left // (_PROMOTION_COST * pairs), _MOST_FIRST_ROUNDS, room)
         rounds = max(self._fewest, rounds - rounds % 2)
         self._bring_to([(contender, rounds) for contender in tried])
-        new, reserve = tried, self._left // 8
+        new, reserve = tried, self.left // 8
         for generations in range(_GENERATIONS, -1, -1):
             self._rungs[0] |= {contender: self._merit(contender) for contender in new}
             self._promote(rounds)
+            if not generations:
+                self._confirm_best(rounds)
             self._look_for_decisive(pilot.contenders)
             self._free_memory()
             if self.decisive is not None or not generations:
                 return
             # Some rounds are held back, so that the last generation's best can rise too.
-            affordable = (self._left - reserve) // (rounds * _PROMOTION_COST)
+            affordable = (self.left - reserve) // (rounds * _PROMOTION_COST)
             count = -(-min(affordable, pairs - len(pilot.contenders)) // generations)
             new = self._try_new(max(count, 0), rounds)
+
+    def _confirm_best(self, rounds: int) -> None:
+        """Spend what is left on the leaders that have had the fewest rounds, to weed out flukes."""
+        while True:
+            leaders = [
+                c for c in self.best(_CONFIRMED) if c.rounds < rounds * _GROWTH ** (_RUNGS - 1)
+            ]
+            fewest, spent = min((c.rounds for c in leaders), default=0), self._pilot.spent
+            self._bring_to(
+                [(c, max(fewest, rounds) * _GROWTH) for c in leaders if c.rounds == fewest]
+            )
+            if self._pilot.spent == spent:
+                return
 
     def _promote(self, rounds: int) -> None:
         """Each suspicion has its own race, so that one gross fault does not hide the others."""
@@ -174,7 +190,7 @@ class Explorer:
     def _distinct(self, contenders: Iterable[Contender]) -> list[Contender]:
         """Those that have not raised. Of several with the very same outputs, only the simplest."""
         working = [c for c in contenders if c.failure is None]
-        if self._discrete or not self.shared:
+        if self.discrete or not self.shared:
             return working
         by_simplicity = sorted(working, key=lambda c: c.proposal.complexity)
         kept = set({self._outputs.get(c): c for c in reversed(by_simplicity)}.values())
@@ -196,13 +212,32 @@ class Explorer:
             found - 0.03 * abs(found) * contender.proposal.complexity if found > -np.inf else found
         )
 
+    def _fitness(self, contender: Contender) -> float:
+        """Its merit as a parent. Pairs that had the very same noise compare exactly on it."""
+        latest = self._merit(contender)
+        first = (
+            self._rungs[0].get(contender, latest) if self.shared and not self.discrete else latest
+        )
+        return first if latest > first / 2 else latest  # Unless later rounds showed a fluke.
+
+    def finalists(self, count: int) -> list[Contender]:
+        """The best pairs, ready to be compared on more rounds."""
+        chosen = self.best(count)
+        if self.shared:  # On common noise, and free of the luck that got them here.
+            for contender in chosen:
+                contender.parts, contender.stream = [], _FRESH_STREAM
+        return chosen
+
     def best(self, count: int) -> list[Contender]:
-        """The best pairs, with half of the places for the best of each suspicion."""
+        """The best pairs, with places kept for other suspicions and for the plainest pairs."""
         working = self._distinct(self._pilot.contenders)
         ranked = sorted(working, key=lambda contender: -self._merit(contender))
         leaders = {c.proposal.suspicion: c for c in reversed(ranked)}.values()
-        varied = [contender for contender in ranked if contender in leaders][: (count + 1) // 2]
-        # A few independent rounds say little, and the first proposal is the usual worst case.
-        usual = working[:1] if count > 2 and not self.shared else []
-        plain = [c for c in ranked if not c.proposal.complexity][: count // 4]
-        return list(dict.fromkeys([*varied, *usual, *plain, *ranked]))[:count]
+        least = min(1.0, 0.6 * self._merit(ranked[0])) if ranked else 0.0
+        varied = [c for c in ranked if c in leaders and self._merit(c) >= least][: (count + 1) // 2]
+        # A few rounds may mislead. They also favour common outcomes, where a rare one may leak more.
+        usual = working[:1] if count > 2 else []
+        plain = [c for c in ranked if not c.proposal.complexity][
+            : count // (2 if self.discrete else 4)
+        ]
+        return list(dict.fromkeys([*varied, *plain, *usual, *ranked]))[:count]

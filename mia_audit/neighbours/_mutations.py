@@ -54,6 +54,15 @@ def _change_cells(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
     return _set(recipe, "added", changes)
 
 
+def _flip(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
+    """Send some columns to their other end, on both sides."""
+    columns = _some_columns(space, rng)
+    for side in ("added", "replaced")[: 1 + space.replaces]:
+        opposite = space.opposite(getattr(recipe, side)[0])
+        recipe = _set(recipe, side, {j: opposite.cells[j] for j in columns})
+    return recipe
+
+
 def _nudge(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
     changes, side = {}, _pick(("added", "replaced")[: 1 + space.replaces], rng)
     for j in _some_columns(space, rng):
@@ -100,7 +109,24 @@ def _resize(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
 
 
 def _move(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
-    return dataclasses.replace(recipe, position=_pick([0.0, 1.0, round(rng.random(), 2)], rng))
+    position = _pick([0.0, 1.0, round(rng.random(), 2)], rng)
+    scattered = len(recipe.added) > 1 and bool(rng.random() < 0.3)
+    return dataclasses.replace(recipe, position=position, scattered=scattered)
+
+
+def _to_corner(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
+    """Push each number to its nearer bound, since a sensitivity is mostly reached at a corner."""
+    for side in ("added", "replaced")[: 1 + space.replaces]:
+        cells = getattr(recipe, side)[0].cells
+        usable = {j: column for j, column in space.numbers.items() if column.allows(cells[j])}
+        recipe = _set(
+            recipe, side, {j: c.opposite(c.opposite(cells[j])) for j, c in usable.items()}
+        )
+    return recipe
+
+
+def _back_to_base(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
+    return Recipe(recipe.added, recipe.replaced, space.size)
 
 
 def _change_person(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
@@ -125,8 +151,11 @@ def _start_afresh(space: Space, recipe: Recipe, rng: Rng) -> Recipe:
 
 
 _WEIGHTS: dict[Callable[[Space, Recipe, Rng], Recipe], float] = {
-    _change_cells: 6,
+    _change_cells: 4,
+    _flip: 6,
     _nudge: 2,
+    _to_corner: 3,
+    _back_to_base: 2,
     _strange_cell: 1,
     _change_others: 2,
     _change_filler: 1,

@@ -117,6 +117,7 @@ def _people(space: Space) -> Iterator[Recipe]:
         yield space.recipe(*spread(space, high, j, PERSON_ROWS, new=True))
     yield space.recipe(*[low] * PERSON_ROWS)
     yield space.recipe(*[high] * 10 * PERSON_ROWS)
+    yield dataclasses.replace(space.recipe(*[high] * PERSON_ROWS), scattered=True)
     yield space.recipe(*copies)
     yield space.recipe(*[high] * PERSON_ROWS, position=0.0)
     yield space.recipe(*[high] * PERSON_ROWS, among=low, others=2)

@@ -49,6 +49,7 @@ class Recipe:
     filler: MadeUp | None = None
     copies: int = 0
     position: float = 1.0  # Of the target among the others: 0 is first and 1 is last.
+    scattered: bool = False  # Whether a person's rows are instead spread evenly among them.
 
     @property
     def made_up(self) -> list[MadeUp]:
@@ -172,7 +173,8 @@ class Space:
         """What two recipes share if they build the same pair."""
         others = recipe.kept + recipe.copies
         cells = [(record.cells, record.misshapen) for record in recipe.made_up]
-        return cells, len(recipe.added), recipe.kept, others, round(recipe.position * others)
+        place = None if recipe.scattered else round(recipe.position * others)
+        return cells, len(recipe.added), recipe.kept, others, place
 
     def sides_differ(self, recipe: Recipe) -> bool:
         old, new = (
@@ -230,8 +232,12 @@ class Space:
             if record.misshapen:
                 table[k] = self.misshapings[record.misshapen](table[k])
         others = np.r_[np.arange(recipe.kept), recipe.kept + filler]
-        at, own = round(recipe.position * len(others)), recipe.kept + np.arange(len(old + new))
-        sides = [take(table, np.insert(others, at, rows)) for rows in np.split(own, [len(old)])]
+        sides = []
+        for rows in np.split(recipe.kept + np.arange(len(old + new)), [len(old)]):
+            shares = np.linspace(0, 1, len(rows)) if recipe.scattered else recipe.position
+            sides.append(
+                take(table, np.insert(others, np.rint(shares * len(others)).astype(int), rows))
+            )
         return Pair(
             *sides,
             relation=self.relation.name,

@@ -19,7 +19,7 @@ from mia_audit.neighbours._relation import Relation
 from mia_audit.neighbours._wording import describe
 
 _OPENINGS_FIRST = 24  # Proposals before any is mutated.
-_OPENING_SHARE = 0.6  # Of each later generation, while they last.
+_OPENING_SHARE = 0.5  # Of each later generation, while they last.
 _PARENTS = 6
 
 
@@ -113,7 +113,7 @@ class Search:
             + (not space.in_range(recipe))
             + moved
             + (recipe.copies > space.size)
-            + (recipe.position != 1) / 2
+            + (recipe.position != 1 or recipe.scattered) / 2
             + np.log10(rows) / 2
         )
         traits += ["other surroundings"] * moved + ["any record"]

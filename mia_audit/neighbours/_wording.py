@@ -64,7 +64,9 @@ def _others(space: Space, recipe: Recipe) -> str:
     if recipe.kept == space.size > 0:
         parts.append("the base")
     elif recipe.kept:
-        parts.append(f"the first {recipe.kept:,} row{'s' * (recipe.kept > 1)} of the base")
+        parts.append(
+            f"the first {f'{recipe.kept:,} rows' if recipe.kept > 1 else 'row'} of the base"
+        )
     if recipe.filler is not None and recipe.copies:
         noun = "other row" if space.per_person else "other record"
         parts.append(
@@ -85,6 +87,8 @@ def describe(space: Space, recipe: Recipe) -> str:
         words += f" is added to {_others(space, recipe) or 'an empty dataset'}"
     else:
         words += f" replaces {old}" + f", beside {_others(space, recipe)}" * bool(space.size)
-    if recipe.position < 1 and (others := recipe.kept + recipe.copies):
+    if recipe.scattered:
+        words += ", scattered among the others"
+    elif recipe.position < 1 and (others := recipe.kept + recipe.copies):
         words += f", at position {round(recipe.position * others):,}"
     return words + ("" if space.in_range(recipe) else " (out of range)")

@@ -7,9 +7,10 @@ import numpy as np
 
 from mia_audit._core._protocols import EventWords
 from mia_audit.scores._learned._features import Features
-from mia_audit.scores._learned._row import NAN
+from mia_audit.scores._learned._row import KINDS, NAN, label_code
 
 _MOST_LABEL_COLUMNS = 64
+_PLAIN = set(map(label_code, KINDS.values()))  # The labels of ordinary numbers.
 
 
 def _happens(values: np.ndarray, test: str, label: float) -> np.ndarray:
@@ -67,8 +68,9 @@ def one_sided_event(x: np.ndarray, member: np.ndarray, features: Features) -> On
         inside, outside = happened[member].sum(axis=0), happened[~member].sum(axis=0)
         rivals += int(np.count_nonzero((inside + outside > 0) & (inside + outside < len(x))))
         counts = np.where((inside == 0) | (outside == 0), inside + outside, 0)
-        # Of two events that are as common, the one that the target causes says more.
-        if counts.any() and (merits := counts + 0.5 * (inside > 0)).max() > most:
+        # Of two events that are as common, the odd one says more, then the one the target causes.
+        oddity = 0.0 if test != "equal" else -0.5 if value in _PLAIN else 0.5
+        if counts.any() and (merits := counts + oddity + 0.25 * (inside > 0)).max() > most:
             at, most = int(merits.argmax()), merits.max()
             best = int(columns[at]), test, float(value), bool(inside[at]), int(counts[at])
     return None if best is None else OneSided(*best, rivals)

@@ -25,6 +25,8 @@ def read_atom(row: Row, value: Any, path: str) -> bool:
     row.fields[f"label|{path}"] = row.code(found[0])
     if found[1] == found[1]:
         row.fields[f"number|{path}"] = found[1]
+    if isinstance(value, float):
+        return True
     if isinstance(value, str | bytes):
         _add_text(row, value if isinstance(value, str) else value.decode("latin-1"), path)
     elif isinstance(value, numbers.Integral) and abs(int(value)) >= 2**53:

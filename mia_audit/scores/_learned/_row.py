@@ -31,6 +31,7 @@ ROOT = "output"
 KINDS = {"b": "a boolean", "i": "an integer", "u": "an integer", "f": "a float"}
 NUMBER_TYPES: dict[type, str] = {bool: "b", int: "i", float: "f"}
 NUMBER_TYPES |= {np.dtype(c).type: np.dtype(c).kind for c in "?bhilqBHILQefd"}
+_CONTAINERS = frozenset({dict, list, tuple, np.ndarray})  # The usual ones, for a quick answer.
 _LARGEST = 1e300
 _MOST_DEPTH = 30
 
@@ -73,6 +74,8 @@ def array_label(kind: str, shape: tuple[int, ...]) -> str:
 
 def key_text(key: Any) -> str:
     """A dict's key as it is written in a path, the same in every process."""
+    if type(key) is str:
+        return repr(key)
     if isinstance(key, frozenset):  # Its own order follows the process's hash seed.
         return f"frozenset({{{', '.join(sorted(map(key_text, key)))}}})"
     if type(key) is tuple:
@@ -86,6 +89,8 @@ def atom(value: Any) -> Atom | None:
         if type(value) is int:
             value = min(max(value, -_LARGEST), _LARGEST)
         return KINDS[kind], float(value) if value == value else NAN
+    if type(value) in _CONTAINERS:
+        return None
     if isinstance(value, Raised):
         return f"the exception {value.name}", np.nan
     if isinstance(value, str | bytes):
@@ -137,9 +142,10 @@ class Row:
     def add(self, value: Any, path: str) -> None:
         if self.depth > _MOST_DEPTH:
             raise unreadable(path, "is nested too deeply, or contains itself")
-        value = dense(value)
-        if type(value) is np.ndarray and value.ndim == 0:
-            value = value[()]
+        if type(value) not in NUMBER_TYPES:
+            value = dense(value)
+            if type(value) is np.ndarray and value.ndim == 0:
+                value = value[()]
         self.depth += 1
         try:
             for read in self._readers:
