@@ -223,10 +223,12 @@ def _distinct_faults(pilot: Pilot, halving: _Halving, winner: Contender) -> list
     if not pilot.clearly_refutes(winner.promise):
         return [winner]
     found = [winner, *(c for c in halving.refuting if c is not winner and c.failure is None)]
+    # The first must be a safe bet, since the others are tested only if it refutes.
     best = max(c.promise.value for c in found)
+    safe = min(_NEARLY_AS_GOOD * best, 2 * pilot.setup.claim.value + 0.5)
     found.sort(
         key=lambda c: (
-            c.promise.value < _NEARLY_AS_GOOD * best,
+            c.promise.value < safe,
             c.proposal.complexity,
             -c.promise.value,
         )
@@ -323,7 +325,7 @@ def choose(setup: Setup, runner: Runner) -> tuple[list[Choice], PhaseNames]:
     if setup.search is None:
         winner, starved = _of_list(pilot, halving)
         winners = [_with_rare_events(pilot, halving, winner)]
-        if pilot.twins:
+        if winners[0].learner is not None and winners[0].learner.combines_features:
             _simplify(pilot, winners[0], winners[0].promise.value - winners[0].promise.error)
         failed = [(pilot.game_of(c), c.failure) for c in pilot.contenders if c.failure]
         told = {"raised": tuple(f"{label_of(game)} ({error.brief})" for game, error in failed)}

@@ -235,7 +235,7 @@ class Explorer:
         leaders = {c.proposal.suspicion: c for c in reversed(ranked)}.values()
         least = min(1.0, 0.6 * self._merit(ranked[0])) if ranked else 0.0
         varied = [c for c in ranked if c in leaders and self._merit(c) >= least][: (count + 1) // 2]
-        # A few rounds may mislead. They also favour common outcomes, where a rare one may leak more.
+        # A few rounds may mislead. They favour common outcomes, though a rare one may leak more.
         usual = working[:1] if count > 2 else []
         plain = [c for c in ranked if not c.proposal.complexity][
             : count // (2 if self.discrete else 4)

@@ -12,7 +12,7 @@ import numpy as np
 from mia_audit._core._arrays import is_pandas, is_tensor, to_numpy
 from mia_audit.neighbours._pair import Pair
 
-_FEWEST_REPEATS = 4
+_FEWEST_REPEATS = 8
 
 
 class _Writer:
@@ -25,16 +25,15 @@ class _Writer:
 
     def items(self, values: Any) -> str:
         """A list, with a long run of one value as a product."""
-        runs, loose = list[str](), list[str]()
+        entries = []
         for text, group in itertools.groupby(map(self.source, values)):
             if (count := len(list(group))) < _FEWEST_REPEATS:
-                loose += [text] * count
-                continue
-            # A product would make the copies of a list or a dict one object.
-            mutable = text[0] in "[{" or text.startswith("np.array")
-            run = f"[{text} for _ in range({count})]" if mutable else f"[{text}] * {count}"
-            runs, loose = runs + [f"[{', '.join(loose)}]"] * bool(loose) + [run], []
-        return " + ".join(runs + [f"[{', '.join(loose)}]"] * bool(loose or not runs))
+                entries += [text] * count
+            elif text.startswith(("[", "{", "np.array")):  # A product would make them one object.
+                entries.append(f"*[{text} for _ in range({count})]")
+            else:
+                entries.append(f"*[{text}] * {count}")
+        return f"[{', '.join(entries)}]"
 
     def source(self, value: Any) -> str:
         if is_pandas(value):

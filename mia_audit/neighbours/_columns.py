@@ -14,7 +14,7 @@ from mia_audit.errors import InputError
 from mia_audit.neighbours._compare import is_missing
 from mia_audit.neighbours._grid import Grid
 
-_HUGE = 1e12
+_HUGE, _WIDEST = 1e12, 1e150
 _MOST_UNNAMED_KEYS = 20  # Whole numbers with no bounds are keys only if they are this few.
 _MOST_CATEGORIES = 50
 _FEWEST_TO_HIDE = 10
@@ -107,7 +107,9 @@ class Categories:
         if allowed is None and ranked and all(isinstance(value, bool) for value in ranked):
             allowed = [False, True]
         if allowed is not None:
-            ranked = [v for v in ranked if v in allowed] + [v for v in allowed if v not in ranked]
+            known = set(map(repr, allowed))
+            ranked = [v for v in ranked if repr(v) in known or v in allowed]
+            ranked += [v for v in allowed if repr(v) not in counts and v not in ranked]
         self._known = set(map(repr, ranked))
         self._private = {t for t, n in counts.items() if n == 1 and len(cells) >= _FEWEST_TO_HIDE}
         self._fresh = Fresh([cell for cell in cells if not is_missing(cell)] + ranked)
@@ -250,15 +252,31 @@ def _categories(name: Any, stated: Any, cells: list[Any]) -> list[Any]:
     )
 
 
+def _dates_between(name: Any, ends: Any, dates: list[Any]) -> list[Any]:
+    """The ends of a range of dates, and those of the base that lie within it."""
+    first, last = ends
+    try:
+        return [first, *(date for date in dict.fromkeys(dates) if first < date < last), last]
+    except TypeError:
+        raise InputError(
+            f"bounds[{name!r}] must be of the same type and time zone as that column's dates."
+        ) from None
+
+
 def _column(grid: Grid, j: int, stated: dict[int, Any], cells: list[Any]) -> Column:
-    name, given, dtype = grid.names[j], stated.get(j), getattr(grid.columns[j], "dtype", None)
+    given: Any = stated.get(j)
+    name, dtype = grid.names[j], getattr(grid.columns[j], "dtype", None)
     present = [cell for cell in cells if not is_missing(cell)]
     numeric = j in grid.numeric or (j in grid.labels and not isinstance(present[0], str | bool))
     if given is not None and numeric and _is_range(given):
         low, high = _checks.interval(f"bounds[{name!r}]", given)
         if low.ndim:
             raise InputError(f"bounds[{name!r}] must be two numbers; name each column instead.")
+        if max(abs(low), abs(high)) > _WIDEST:
+            raise InputError(f"The bounds of column {name!r} must lie within ±{_WIDEST:g}.")
         return Numbers(name, cells, (float(low), float(high)), dtype)
+    if _is_range(given) and all(isinstance(day, datetime.date) for day in (*given, *present)):
+        given = _dates_between(name, given, present)
     if given is not None:
         return Categories(name, cells, _categories(name, given, cells), closed=True)
     if j in grid.numeric and j not in stated and not _named_like_id(name):

@@ -110,6 +110,8 @@ def _people(space: Space) -> Iterator[Recipe]:
     keys = list(space.categories)[:_MOST_PROBED_COLUMNS]
     copies = [space.copy_of(row) for row in range(min(max(space.size, 1), 5 * PERSON_ROWS))]
     yield space.recipe(*[high] * PERSON_ROWS)
+    if space.replaces:  # The number of a person's rows is private too.
+        yield dataclasses.replace(space.recipe(high), added=(high,) * PERSON_ROWS)
     for j in keys[:2]:
         yield space.recipe(*spread(space, high, j, 3 * PERSON_ROWS, new=False))
     yield space.recipe(*copies, position=0.0)

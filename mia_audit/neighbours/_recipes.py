@@ -113,7 +113,10 @@ class Space:
         if isinstance(user, int) and user < 0 and parts_of(base) is None:
             positions = [len(self.grid.names) + user]
         if len(positions) != 1:
-            raise InputError(f"user={user!r} must name one of the columns {self.grid.names}.")
+            raise InputError(
+                f"user={user!r} must name one of the columns {self.grid.names}. A search can "
+                "vary records that are tuples, dicts or rows, but not other objects."
+            )
         return positions[0]
 
     def _misshapings(self, base: Any) -> dict[str, Callable[[Any], Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mia_audit._core import _checks
+from mia_audit.errors import InputError
 from mia_audit.neighbours._compare import is_missing
 from mia_audit.neighbours._mutations import bisections, mutated
 from mia_audit.neighbours._openings import openings
@@ -29,6 +30,11 @@ class Search:
     def __init__(self, base: Any, relation: Relation, bounds: Any, outside: bool) -> None:
         self._space = Space(base, relation, bounds, outside)
         self.relation, self.user, self.outside = relation.name, relation.user, outside
+        if not self.count_openings(1):
+            raise InputError(
+                "No record can be replaced by another: every column allows one value only. Widen "
+                "the bounds, or add another value to base."
+            )
         self.arguments = base, relation.name, bounds, relation.user, outside
 
     def __repr__(self) -> str:

@@ -181,10 +181,12 @@ def test_pairs_that_raise_are_noted_and_a_base_that_raises_is_an_error():
         mia.audit(lambda data: 1 / (len(data) - 20), GAME, CLAIM)
 
 
+def global_noise(data):
+    return total(data, np.random, 0.4)
+
+
 def test_workers_and_checkpoints_change_nothing(tmp_path):
-    run = functools.partial(
-        mia.audit, functools.partial(total, scale=0.4), GAME, CLAIM, rounds=1200, seed=0
-    )
+    run = functools.partial(mia.audit, global_noise, GAME, CLAIM, rounds=1200, seed=0)
     alone = run()
     assert run(n_jobs=2, checkpoint=tmp_path) == alone
     for block in sorted(tmp_path.glob("*.block"))[::3]:
@@ -192,7 +194,7 @@ def test_workers_and_checkpoints_change_nothing(tmp_path):
     assert run(checkpoint=tmp_path) == alone
     other = search(VALUES, relation="add-remove", bounds=(0, 2))
     with pytest.raises(mia.errors.CheckpointError, match="another game"):
-        mia.audit(run.args[0], other, CLAIM, checkpoint=tmp_path, **run.keywords)
+        mia.audit(global_noise, other, CLAIM, checkpoint=tmp_path, **run.keywords)
 
 
 def test_games_that_cannot_be_mixed_are_refused():

@@ -52,7 +52,7 @@ BASES = {
 def explored(game):
     """Pairs from the openings and from mutations of them, as a search would make."""
     rng, history = np.random.default_rng(0), []
-    for count in (24, 12, 12):
+    for count in (12, 12, 12):
         history += [Trial(p, rng.random(), None) for p in game.propose(history, count, rng)]
     small = (t.proposal for t in history if t.proposal.recipe.copies <= 256)
     return [game.build(proposal) for proposal in small]
@@ -101,12 +101,14 @@ def test_only_one_persons_rows_differ(relation):
 def test_inside_every_record_is_valid_and_of_the_bases_types(relation):
     base = FRAME.dropna()
     bounds = {"age": (0.5, 9.5), "pay": (0.1, 7.3), "kids": (0, 3), "town": {"a", "b", "c"}}
+    bounds["day"] = pd.Timestamp("2019-12-01"), pd.Timestamp("2020-01-06")
     pairs = explored(search(base, relation=relation, bounds=bounds, user="person", outside=False))
     for side in (side for pair in pairs for side in (pair.without, pair.with_target)):
         assert side.dtypes.equals(base.dtypes)
         assert not side.isna().any(axis=None)
         assert side["age"].between(0.5, 9.5).all()
         assert side["pay"].astype(float).between(0.1, 7.3).all()
+        assert side["day"].between(*bounds["day"]).all()
         assert set(side["town"]) <= {"a", "b", "c"}
     assert all(pair.in_range for pair in pairs)
 
@@ -153,6 +155,8 @@ def test_a_label_never_shows_a_value_that_only_one_real_record_has():
         (FRAME, {"bounds": (0, 9), "user": "town"}, "'town' has missing cells"),
         ((np.zeros((3, 2)), np.zeros(2)), {"bounds": (0, 1)}, "equally long"),
         ([], {}, "at least one"),
+        ([1.0], {"bounds": (-1e308, 1e308)}, "must lie within"),
+        (["a"], {"bounds": {0: {"a"}}, "relation": "replace", "outside": False}, "one value only"),
         (["a"], {"relation": "custom"}, "relation"),
     ],
 )

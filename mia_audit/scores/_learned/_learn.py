@@ -254,6 +254,10 @@ class Learner:
             self._best = self._best_simple
 
     @property
+    def combines_features(self) -> bool:
+        return self._best is not self._best_simple and not self._takes_one_sided
+
+    @property
     def symptom(self) -> str:
         """The one-sided event that the attack uses, in words; empty for any other attack."""
         if (event := self.one_sided) is None or not self._takes_one_sided:

@@ -65,11 +65,12 @@ class PatternTable:
         example, limits = self._examples[pattern], np.r_[-np.inf, self._edges[pattern], np.inf]
         free = " + ".join(features.name(j) for j in np.flatnonzero(example == _FREE)[:4])
         fixed = np.flatnonzero((example != _FREE) & ~np.isnan(example))
+        free *= bool(np.isfinite(self._edges[pattern, 0]))  # In one bin they may be anything.
         parts = [f"{free} is in ({limits[bin_]:.4g}, {limits[bin_ + 1]:.4g}]"] * bool(free)
         parts += [
             f"{features.name(j)} is {features.word(example[j], features.is_label[j])}"
             for j in fixed[:6]
         ]
-        words = ", ".join(parts + ["..."] * (len(fixed) > 6)) or "the output is empty"
+        words = ", ".join(parts + ["..."] * (len(fixed) > 6)) or "no common value"
         several = f"the output is of one of {len(cells):,} kinds, most often: "
         return EventWords(several * (len(cells) > 1) + words)
