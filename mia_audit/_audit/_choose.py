@@ -1,4 +1,4 @@
-"""Choose what the final rounds measure: the pairs by successive halving, and an attack on each."""
+"""Choose what the final rounds measure: one pair or a few, and an attack on each."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ import numpy as np
 
 from mia_audit._audit import _rare
 from mia_audit._audit._explore import Explorer
-from mia_audit._audit._pilot import MOST_CELLS, Contender, Pilot
+from mia_audit._audit._faults import distinct_faults, simplify
+from mia_audit._audit._halving import PROBE_ROUNDS, Halving, affordable, stages_for
+from mia_audit._audit._pilot import Contender, Pilot
 from mia_audit._audit._resume import PhaseNames
 from mia_audit._audit._setup import Setup
 from mia_audit._audit._witness import Event
@@ -16,28 +18,22 @@ from mia_audit._core._text import shorten
 from mia_audit._game._crafters import Game, label_of
 from mia_audit._game._scorer import Scorer
 from mia_audit._run._runner import Runner
-from mia_audit.errors import MechanismError
 from mia_audit.neighbours._proposer import Listed
 from mia_audit.neighbours._search import Search
 from mia_audit.scores._learned._learn import Learned
 from mia_audit.scores._learned._one_sided import OneSided
 from mia_audit.stats._betting import Focus
 from mia_audit.stats._planner import PILOT_SHARE
-from mia_audit.stats._promise import Promise
 
 _LIST_SHARE = 1 / 3
 # With this many rounds for each pair, the final rounds gain more from a share than the pilot does.
 _AMPLE_PER_PAIR, _AMPLE_SHARE = 100_000, 1 / 4
 _EXPLORING_SHARE, _HALVING_SHARE = 0.22, 0.16  # Of a search.
 _DISCRETE_HALVING_SHARE = 0.28  # Shared noise tells less about discrete outputs.
-_MOST_PILOT_ROUNDS = 600_000  # Per stage; more teaches an attack little.
-_PROBE_ROUNDS = 4
 _FEWEST_PER_PAIR = 8
 _FINALIST_ROUNDS, _MOST_FINALISTS = 30, 8
 _FEWEST_EXPLORED = 12  # With fewer, some kinds of fault have had no turn.
-_MOST_WITNESSES = 3
-_OPTIMISM = 3.0  # In standard errors.
-_NEARLY_AS_GOOD, _MUCH_STRONGER = 0.7, 1.6
+_MOST_NAMED = 3  # Of the pairs that raised.
 
 
 @dataclass(frozen=True)
@@ -63,100 +59,15 @@ class Choice:
     notes: tuple[str, ...] = ()
 
 
-def _stages(pairs: int) -> int:
-    """How many halvings leave one pair. A single pair still needs one stage, to learn in."""
-    return max(1, (pairs - 1).bit_length())
-
-
-def _affordable(budget: int, each: int, most: int) -> int:
-    """How many pairs can enter a halving with `each` rounds in its first stage."""
-    return max([1, *(n for n in range(2, most + 1) if each * n * _stages(n) <= budget)])
-
-
-class _Halving:
-    def __init__(self, pilot: Pilot) -> None:
-        self.pilot, self.setup = pilot, pilot.setup
-        self._ends_early = self.setup.stop_early and self.setup.search is not None
-        self.refuting: list[Contender] = []  # Dropped from a search, though they refute the claim.
-        self.rare: dict[Contender, float] = {}  # Those whose one-sided event exceeded delta.
-
-    def survivors(self, contenders: list[Contender]) -> list[Contender]:
-        """Those that have not raised; if all have, those that were dropped as weaker."""
-        everyone = self.pilot.contenders
-        for group in (contenders, sorted(everyone, key=lambda c: -c.promise.value)):
-            if working := [c for c in group if c.failure is None]:
-                return working[: max(len(contenders), 1)]
-        raise MechanismError(
-            f"The mechanism raised on all {len(everyone)} pairs. {everyone[0].failure}"
-        )
-
-    def run(self, entrants: list[Contender], budget: int) -> Contender:
-        """Spend at most `budget` more rounds, in stages that each drop the weaker half."""
-        pilot = self.pilot
-        end, alive = pilot.spent + budget, self.survivors(entrants)
-        for stages in range(_stages(len(alive)), 0, -1):
-            each = min((end - pilot.spent) // stages, _MOST_PILOT_ROUNDS * len(alive) ** 0.5)
-            each = int(each // len(alive))
-            # A few first rounds show which pairs raise, and how much room an output takes.
-            probe, fresh = min(each, _PROBE_ROUNDS), [c for c in alive if not c.parts]
-            pilot.play([(c, probe) for c in fresh])
-            orders = []
-            for c in alive:
-                if c.failure is None and c.parts:
-                    room = MOST_CELLS // len(alive) * c.rounds // c.cells - c.rounds
-                    orders.append((c, max(0, min(room, each - probe * (c in fresh)))))
-            pilot.play(orders)
-            alive = self.survivors(alive)
-            for c in alive:
-                # Slow candidates join when few pairs are left, or when they cost little.
-                cheap = self.setup.search is None and c.cells * len(alive) < 3e6
-                pilot.assess(c, self.setup.rounds - end, thorough=len(alive) <= 2 or cheap)
-                if _rare.is_convincing(c, self.setup.claim, least=0.5):
-                    self.rare[c] = _rare.excess(c, self.setup.claim)
-            alive = self._in_order(alive)
-            if self._ends_early and pilot.clearly_refutes(alive[0].promise):
-                break
-            for c in alive[(len(alive) + 1) // 2 :]:
-                if self.setup.search is not None and pilot.clearly_refutes(c.promise):
-                    self.refuting.append(c)
-                else:
-                    c.forget()
-            alive = alive[: (len(alive) + 1) // 2]
-        return alive[0]
-
-    def _in_order(self, contenders: list[Contender]) -> list[Contender]:
-        """In the order in which they deserve more rounds."""
-        ranked = sorted(contenders, key=lambda c: 0.01 * c.proposal.complexity - c.promise.value)
-        if self.setup.score is not None and self.setup.search is None:
-            return ranked
-        if not ranked[0].promise.refutes(self.setup.claim):
-            # A pair that surely sits at the claim is worth less than one that may be beyond it.
-            errors = _OPTIMISM if len(ranked) > 2 else _OPTIMISM / 2
-            return sorted(
-                ranked, key=lambda c: -_hope(c.promise, errors) + 0.01 * c.proposal.complexity
-            )
-        if self.setup.search is None:
-            return ranked
-        # An open case comes before a second sighting of a fault.
-        return sorted(
-            ranked, key=lambda c: c is not ranked[0] and self.pilot.clearly_refutes(c.promise)
-        )
-
-
-def _hope(found: Promise, errors: float) -> float:
-    """A promise is cautious. If it shows anything at all, the truth may be some errors higher."""
-    return found.value + errors * found.error * (found.value > 0)
-
-
-def _of_list(pilot: Pilot, halving: _Halving) -> tuple[Contender, bool]:
+def _of_list(pilot: Pilot, halving: Halving) -> tuple[Contender, bool]:
     """The winner among the given games, and whether they had too few rounds."""
     setup, pairs = pilot.setup, len(pilot.setup.games)
     ample = setup.score is None and setup.rounds >= _AMPLE_PER_PAIR * pairs
     budget = int(
         setup.rounds * (PILOT_SHARE if pairs == 1 else _AMPLE_SHARE if ample else _LIST_SHARE)
     )
-    fewest = _FEWEST_PER_PAIR * pairs * _stages(pairs)
-    starved = budget < (fewest if pairs > 1 else _PROBE_ROUNDS)
+    fewest = _FEWEST_PER_PAIR * pairs * stages_for(pairs)
+    starved = budget < (fewest if pairs > 1 else PROBE_ROUNDS)
     entrants = None
     if pairs > 1 and setup.score is None and (setup.stop_early or starved):
         explorer = Explorer(pilot, budget // 2)
@@ -164,7 +75,7 @@ def _of_list(pilot: Pilot, halving: _Halving) -> tuple[Contender, bool]:
         if explorer.decisive is not None:
             return explorer.decisive, False
         if starved:
-            entrants = explorer.best(_affordable(budget - pilot.spent, _FEWEST_PER_PAIR, pairs))
+            entrants = explorer.best(affordable(budget - pilot.spent, _FEWEST_PER_PAIR, pairs))
     pilot.enter(Listed(setup.games).proposals[len(pilot.contenders) :])
     entrants = entrants or pilot.contenders
     # An audit that may stop early first tries small pilots, in case the fault is plain.
@@ -177,7 +88,7 @@ def _of_list(pilot: Pilot, halving: _Halving) -> tuple[Contender, bool]:
     return halving.run(entrants, budget - pilot.spent), starved
 
 
-def _of_search(pilot: Pilot, halving: _Halving, search: Search) -> tuple[Contender, bool]:
+def _of_search(pilot: Pilot, halving: Halving, search: Search) -> tuple[Contender, bool]:
     explorer = Explorer(pilot, int(_EXPLORING_SHARE * pilot.setup.rounds))
     explorer.explore(search)
     if explorer.decisive is not None:
@@ -190,7 +101,8 @@ def _of_search(pilot: Pilot, halving: _Halving, search: Search) -> tuple[Contend
     # A rare event needs every round that is left, so the halving goes first only if it is hopeful.
     if not explorer.found_striking and (found := _rare.pursue(pilot, lone)):
         return found, False
-    finalists = explorer.finalists(_affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS))
+    count = affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS)
+    finalists = explorer.finalists(count, budget // count // stages_for(count))
     for contender in set(pilot.contenders) - set(finalists):
         contender.forget()
     if explorer.found_striking and lone is not None:
@@ -199,7 +111,7 @@ def _of_search(pilot: Pilot, halving: _Halving, search: Search) -> tuple[Contend
     return halving.run(finalists, budget), not varied
 
 
-def _with_rare_events(pilot: Pilot, halving: _Halving, winner: Contender) -> Contender:
+def _with_rare_events(pilot: Pilot, halving: Halving, winner: Contender) -> Contender:
     """If the winner promises no refutation, an event on one side only may still give one."""
     claim = pilot.setup.claim
     if winner.promise.refutes(claim):
@@ -208,56 +120,6 @@ def _with_rare_events(pilot: Pilot, halving: _Halving, winner: Contender) -> Con
         return _rare.attacking_it(winner)
     suspects = [c for c in halving.rare if c.failure is None and pilot.twins]
     return _rare.pursue(pilot, max(suspects, key=lambda c: halving.rare[c], default=None)) or winner
-
-
-def _simplify(pilot: Pilot, contender: Contender, least: float) -> None:
-    """Take the simplest attack that promises `least` and still refutes the claim."""
-    if contender.learner is not None:
-        contender.learner.simplify(
-            lambda found: found.value >= least and pilot.clearly_refutes(found)
-        )
-
-
-def _distinct_faults(pilot: Pilot, halving: _Halving, winner: Contender) -> list[Contender]:
-    """The winner or a simpler pair nearly as good, then the pairs that show other faults."""
-    if not pilot.clearly_refutes(winner.promise):
-        return [winner]
-    found = [winner, *(c for c in halving.refuting if c is not winner and c.failure is None)]
-    # The first must be a safe bet, since the others are tested only if it refutes.
-    best = max(c.promise.value for c in found)
-    safe = min(_NEARLY_AS_GOOD * best, 2 * pilot.setup.claim.value + 0.5)
-    found.sort(
-        key=lambda c: (
-            c.promise.value < safe,
-            c.proposal.complexity,
-            -c.promise.value,
-        )
-    )
-    chosen: list[Contender] = []
-    for contender in found:
-        # Plain words are worth half of the bound, but not the risk of losing the refutation.
-        value = contender.promise.value
-        _simplify(pilot, contender, min(value, max(value / 2, 1.5 * pilot.setup.claim.value)))
-        if not any(_explains(other, contender) for other in chosen):
-            chosen.append(contender)
-    further = sorted(chosen[1:], key=lambda c: -c.promise.value)
-    return [chosen[0], *further][: 1 if pilot.setup.stop_early else _MOST_WITNESSES]
-
-
-def _explains(a: Contender, b: Contender) -> bool:
-    """Whether the fault that `a` shows would account for `b` as well."""
-    if a.proposal.suspicion == b.proposal.suspicion:
-        return True
-    if (
-        a.proposal.suspicion not in b.proposal.traits
-        and b.proposal.suspicion not in a.proposal.traits
-    ):
-        return False
-    if a.learner and b.learner and bool(a.learner.symptom) != bool(b.learner.symptom):
-        return False
-    weaker, stronger = sorted((a, b), key=lambda c: c.proposal.complexity)
-    saturated = weaker.learner is not None and weaker.learner.separates
-    return saturated or stronger.promise.value < _MUCH_STRONGER * weaker.promise.value
 
 
 def _assumptions(setup: Setup, adversary: Learned | Scorer) -> Iterator[str]:
@@ -274,7 +136,7 @@ def _raised_note(pilot: Pilot) -> Iterator[str]:
     """A search may meet hundreds of pairs that raise, so only the first of each kind is named."""
     failed = [c for c in pilot.contenders if c.failure]
     kinds = {(c.proposal.suspicion, c.failure.brief): c for c in reversed(failed) if c.failure}
-    named = [c for c in failed if c in kinds.values()][:_MOST_WITNESSES]
+    named = [c for c in failed if c in kinds.values()][:_MOST_NAMED]
     examples = (f"{label_of(pilot.game_of(c))} ({c.failure.brief})" for c in named if c.failure)
     if failed:
         yield (
@@ -321,20 +183,23 @@ def choose(setup: Setup, runner: Runner) -> tuple[list[Choice], PhaseNames]:
     if len(setup.games) == 1 and setup.score is not None:
         return [Choice(setup.games[0], Scorer(setup.score))], set()
     pilot = Pilot(setup, runner)
-    halving = _Halving(pilot)
+    halving, raised, notes = Halving(pilot), tuple[str, ...](), tuple[str, ...]()
     if setup.search is None:
         winner, starved = _of_list(pilot, halving)
         winners = [_with_rare_events(pilot, halving, winner)]
         if winners[0].learner is not None and winners[0].learner.combines_features:
-            _simplify(pilot, winners[0], winners[0].promise.value - winners[0].promise.error)
+            simplify(pilot, winners[0], winners[0].promise.value - winners[0].promise.error)
         failed = [(pilot.game_of(c), c.failure) for c in pilot.contenders if c.failure]
-        told = {"raised": tuple(f"{label_of(game)} ({error.brief})" for game, error in failed)}
+        raised = tuple(f"{label_of(game)} ({error.brief})" for game, error in failed)
     else:
         winner, starved = _of_search(pilot, halving, setup.search)
-        winners = _distinct_faults(pilot, halving, _with_rare_events(pilot, halving, winner))
-        told = {"notes": tuple(_raised_note(pilot))}
+        winners = distinct_faults(
+            pilot, _with_rare_events(pilot, halving, winner), halving.refuting
+        )
+        notes = tuple(_raised_note(pilot))
     first, *further = (_choice(pilot, contender) for contender in winners)
-    first = dataclasses.replace(first, starved=starved or not winners[0].parts, **told)  # type: ignore[arg-type]
+    starved = starved or not winners[0].parts
+    first = dataclasses.replace(first, starved=starved, raised=raised, notes=notes)
     return [first, *further], pilot.phases
 
 

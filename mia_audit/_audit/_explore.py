@@ -16,7 +16,7 @@ _SCREENED, _SCREEN_BATCH = 32, 8  # Pairs that a search first looks at, and how 
 _FEWEST_SHARED, _FEWEST_INDEPENDENT = 8, 12  # Rounds for a first look at a pair.
 _CALIBRATING_ROUNDS = 12
 _STRIKING_EFFECT, _DECIDING_ROUNDS = 1.5, 40
-_GROSS_EFFECT = 3.0
+_GROSS_EFFECT = 6.0
 _GENERATIONS = 12
 # The best quarter of the pairs get three times the rounds, and so again. That doubles the cost.
 _PROMOTED_SHARE, _GROWTH, _RUNGS, _PROMOTION_COST = 0.25, 3, 3, 2
@@ -220,10 +220,11 @@ class Explorer:
         )
         return first if latest > first / 2 else latest  # Unless later rounds showed a fluke.
 
-    def finalists(self, count: int) -> list[Contender]:
-        """The best pairs, ready to be compared on more rounds."""
+    def finalists(self, count: int, rounds: int) -> list[Contender]:
+        """The best pairs, ready to be compared on `rounds` more each."""
         chosen = self.best(count)
-        if self.shared:  # On common noise, and free of the luck that got them here.
+        # If their rounds so far can be spared: on common noise, free of the luck that led here.
+        if self.shared and all(contender.rounds <= rounds for contender in chosen):
             for contender in chosen:
                 contender.parts, contender.stream = [], _FRESH_STREAM
         return chosen

@@ -74,14 +74,6 @@ class Pair(Record):
         if not in_range:
             self.__dict__["in_range"] = False
 
-    def as_played(self) -> "Pair":
-        """The pair without what only describes it, which no checkpoint should depend on."""
-        played = copy.copy(self)
-        vars(played).pop("in_range", None)
-        if self.user is None:
-            vars(played).pop("user", None)
-        return played
-
     def __eq__(self, other: object) -> bool:
         names = [field.name for field in fields(self)]
         return isinstance(other, Pair) and all(
@@ -93,3 +85,12 @@ class Pair(Record):
 
     def __repr__(self) -> str:
         return f"<Pair ({self.relation}): {self.label}>"
+
+
+def as_played(pair: Pair) -> Pair:
+    """The pair without what only describes it, which no checkpoint should depend on."""
+    played = copy.copy(pair)
+    vars(played).pop("in_range", None)
+    if pair.user is None:
+        vars(played).pop("user", None)
+    return played

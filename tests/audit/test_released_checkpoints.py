@@ -9,6 +9,7 @@ import pytest
 import mia_audit as mia
 from mia_audit._core._payload import TEXTS
 from mia_audit._run._fingerprint import fingerprint
+from mia_audit.neighbours._pair import as_played
 from mia_audit.scores._learned._encoder import Encoder
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -60,5 +61,5 @@ def test_a_pair_from_an_old_result_works_and_keeps_its_fingerprint():
     old = mia.load(SAMPLES / "audit-v1.mia").witness.pair
     new = mia.Pair(old.without, old.with_target, relation=old.relation, label=old.label)
     assert (old.user, old.in_range, old) == (None, True, new)
-    assert fingerprint(old.as_played(), frozen=True) == fingerprint(new, frozen=True)
+    assert fingerprint(as_played(old), frozen=True) == fingerprint(new, frozen=True)
     assert set(vars(new)) == {"without", "with_target", "relation", "label"}
