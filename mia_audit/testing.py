@@ -11,12 +11,13 @@ from mia_audit._core._claims import Claim
 from mia_audit._core._protocols import Mechanism
 from mia_audit._game._crafters import Game
 from mia_audit.errors import AuditWarning
+from mia_audit.neighbours._search import Search
 
 __all__ = ["assert_not_violated"]
 
 
 def assert_not_violated(
-    mechanism: Mechanism, game: Game | Sequence[Game], claim: Claim, **audit_options: Any
+    mechanism: Mechanism, game: Search | Game | Sequence[Game], claim: Claim, **audit_options: Any
 ) -> AuditResult:
     """Fail if an audit refutes the claim, or has too few rounds to be able to.
 

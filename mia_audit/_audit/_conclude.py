@@ -29,6 +29,7 @@ class Played:
     choice: Choice
     found: Measurement
     seed: int
+    further: tuple[tuple[Choice, Measurement], ...] = ()  # Other pairs that refute the claim.
 
 
 def conclude(
@@ -38,7 +39,7 @@ def conclude(
     setup, choice, found = played.setup, played.choice, played.found
     own = list(_notes(setup, choice, found))
     doubts = [*(note for note, doubtful in own if doubtful), *doubts]
-    notes = [*(note for note, _ in own), *notes]
+    notes = [*(note for note, _ in own), *choice.notes, *notes]
     defaults: dict[str, Any] = {
         "rounds": choice.spent + len(found.scores),
         "assumptions": tuple(_assumptions(setup, choice)),
@@ -50,6 +51,8 @@ def conclude(
         confidence=setup.confidence,
         relation=stated_relation(choice.game) or "custom",
         witness=_witness(setup, choice, found),
+        further_witnesses=tuple(_witness(setup, *finding) for finding in played.further),
+        user=choice.game.user if isinstance(choice.game, Pair) else None,
         scores=game_scores(found.scores, found.member, seed=played.seed),
         mechanism=name_of(setup.mechanism),
         seed=played.seed,
@@ -61,7 +64,9 @@ def _witness(setup: Setup, choice: Choice, found: Measurement) -> Witness:
     event, words = None, "any output at all"
     if found.unscored_event is not None:
         words, event = found.unscored_event, Event(np.sign(neutral) * 1e308, neutral > 0)
-    elif events := best_events(setup.claim, found.scores, found.member):
+    elif events := (
+        [choice.event] if choice.event else best_events(setup.claim, found.scores, found.member)
+    ):
         describe = choice.adversary.describe
         worded = [(describe(sign * e.threshold, e.above == (sign > 0)), e) for e in events]
         # "is NaN" says more than its complement, "is any other number".
@@ -78,6 +83,7 @@ def _witness(setup: Setup, choice: Choice, found: Measurement) -> Witness:
         label_of(choice.game),
         words,
         pair=choice.game if isinstance(choice.game, Pair) else None,
+        lower_bound=found.bound.value,
         _rerun=(setup.task(choice.game, choice.adversary), happened_in_replay),
         **rates(happened(found.scores), found.member),
     )
@@ -87,12 +93,13 @@ def _assumptions(setup: Setup, choice: Choice) -> Iterator[str]:
     yield "The bound needs only that calls of the mechanism are independent of each other."
     if isinstance(choice.game, RandomDataset):
         yield "The adversary did not know the other records; a worst-case Pair can show far more."
-    elif len(setup.games) > 1:
-        yield f"{len(setup.games)} pairs of inputs were searched. No other inputs were tested."
+    elif choice.searched > 1:
+        yield f"{choice.searched:,} pairs of inputs were searched. No other inputs were tested."
     else:
         yield "Only this pair of inputs was tested."
     if stated_relation(choice.game) in (None, "custom"):
         yield "The inputs were taken to be neighbours without a check."
+    yield from choice.assumptions
     if setup.score is not None:
         yield "Only what the given score reads of the output was tested."
     elif setup.float_bits:

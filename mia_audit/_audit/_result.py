@@ -11,6 +11,7 @@ from mia_audit._core._version import versions
 from mia_audit._plotting._roc import claim_figure
 from mia_audit._results._base import Result
 from mia_audit._results._summary import Summary
+from mia_audit.neighbours._relation import Relation
 from mia_audit.stats._cuts import Sides
 from mia_audit.stats._one_run import OneRun
 from mia_audit.stats._scores import Scores
@@ -33,6 +34,10 @@ class AuditResult(Result):
     rounds : int
         Calls of the mechanism, search and learning included.
     witness : Witness
+    witnesses : tuple of Witness
+        If the claim is violated, `witness` and up to two more of other faults that a search found.
+    user
+        The column of people's ids, if neighbours differ in a person and not in one record.
     scores : Scores or stats.OneRun
         The final rounds, which the bound comes from.
     assumptions, notes : tuple of str
@@ -58,6 +63,12 @@ class AuditResult(Result):
     notes: tuple[str, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=versions)
+    further_witnesses: tuple[Witness, ...] = ()
+    user: Any = None
+
+    @property
+    def witnesses(self) -> tuple[Witness, ...]:
+        return (self.witness, *self.further_witnesses) if self.violated else ()
 
     @property
     def violated(self) -> bool:
@@ -80,12 +91,16 @@ class AuditResult(Result):
     def _described(
         self, wording: _verdict.Wording, rounds: str, first: dict[str, str] | None = None
     ) -> Summary:
+        relation = Relation(self.relation, self.user)
         facts = (first or {}) | {
             "Meaning": wording.meaning,
-            "Claim": f"{self.claim} of {self.mechanism}, tested for {self.relation!r} neighbours",
+            "Claim": f"{self.claim} of {self.mechanism}, tested for {relation}",
         }
         if not self.violated or self.lower_bound > self.claim.value:
             facts["Witness" if self.violated else "Best event"] = str(self.witness)
+        for number, witness in enumerate(self.further_witnesses, start=2):
+            shown = f"{self.claim.parameter} >= {witness.lower_bound:.3g}"
+            facts[f"Witness {number}"] = f"{witness} ({shown})"
         most = f"{self.claim.parameter} = {self.ceiling:.3g}"
         facts["Rounds"] = f"{rounds}, which could show at most {most}"
         if self.seed is not None:

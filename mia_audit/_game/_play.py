@@ -20,7 +20,7 @@ from mia_audit._game._samplers import shortcut_rounds
 from mia_audit._game._scorer import Scorer
 from mia_audit._run._blocks import Phase, block_size
 from mia_audit._run._runner import Folder, Runner
-from mia_audit.neighbours._pair import Pair
+from mia_audit.neighbours._pair import Pair, as_played
 from mia_audit.stats._scores import Scores, game_scores
 
 
@@ -34,7 +34,8 @@ def identity(mechanism: Mechanism, games: list[Game], score: Score | None) -> di
     """The `code` and `data` arguments of a Runner."""
     code: dict[str, Any] = {"mechanism": mechanism, "score": score}
     if all(isinstance(game, Pair | RandomDataset) for game in games):
-        return {"code": code, "data": {"game": games}}
+        played = [as_played(game) if isinstance(game, Pair) else game for game in games]
+        return {"code": code, "data": {"game": played}}
     return {"code": {**code, "game": tuple(games)}}
 
 

@@ -82,6 +82,12 @@ class Runner:
                 raise outcome
             yield outcome
 
+    def stored(self, phase: Phase) -> list[Payload]:
+        """The blocks of a phase that the checkpoint holds, as they are."""
+        store = self._store
+        found = (store.load(block, phase.tag) for block in phase.blocks(self.seed)) if store else ()
+        return [payload for payload in found if payload is not None]
+
     def outcomes(self, phases: Sequence[Phase]) -> Iterator[tuple[Phase, Outcome]]:
         """Each block's payload or error, in order, however the work was spread."""
         return self._resources.enter_context(contextlib.closing(self._outcomes(phases)))

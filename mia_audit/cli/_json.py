@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mia_audit._audit._witness import Witness
 from mia_audit._core._claims import Claim
 from mia_audit._results._estimate import Estimate
 from mia_audit.neighbours._pair import Pair
@@ -24,6 +25,8 @@ def plain_form(value: Any) -> Any:
         return {"relation": value.relation, "label": value.label}
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
+        if isinstance(value, Witness) and value.lower_bound is None:  # Not from `audit`, or old.
+            names.remove("lower_bound")
         names += [name for name in ("violated", "table") if hasattr(value, name)]
         kind = {"kind": type(value).__name__} if isinstance(value, Claim) else {}
         return kind | {name: getattr(value, name) for name in names}
