@@ -1,36 +1,40 @@
-"""The pilot: search the pairs by successive halving, and pick the attack on the winner."""
+"""Choose what the final rounds measure: one pair or a few, and an attack on each."""
 
 import dataclasses
-import functools
-import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from mia_audit._audit import _rare
+from mia_audit._audit._explore import Explorer
+from mia_audit._audit._faults import distinct_faults, simplify
+from mia_audit._audit._halving import PROBE_ROUNDS, Halving, affordable, stages_for
+from mia_audit._audit._pilot import Contender, Pilot
+from mia_audit._audit._resume import PhaseNames
 from mia_audit._audit._setup import Setup
-from mia_audit._core._payload import Payload, concatenate, length
-from mia_audit._core._protocols import MEMBER, RAISED, SCORE, Score
-from mia_audit._game._crafters import Game, RandomDataset, label_of
-from mia_audit._game._rounds import MechanismRaised
+from mia_audit._audit._witness import Event
+from mia_audit._core._text import shorten
+from mia_audit._game._crafters import Game, label_of
 from mia_audit._game._scorer import Scorer
-from mia_audit._run._blocks import Phase
 from mia_audit._run._runner import Runner
-from mia_audit.errors import MechanismError
-from mia_audit.neighbours._pair import Pair
+from mia_audit.neighbours._proposer import Listed
+from mia_audit.neighbours._search import Search
 from mia_audit.scores._learned._commonest import Commonest, commonest_output
-from mia_audit.scores._learned._encoder import Encoder
-from mia_audit.scores._learned._features import Features
-from mia_audit.scores._learned._learn import Learned, Learner
-from mia_audit.scores._linear import Covariance
+from mia_audit.scores._learned._learn import Learned
+from mia_audit.scores._learned._one_sided import OneSided
 from mia_audit.stats._betting import Focus
 from mia_audit.stats._planner import PILOT_SHARE
-from mia_audit.stats._promise import Promise, promise
 
-_SEARCH_SHARE = 1 / 3
-_MOST_PILOT_ROUNDS = 600_000  # Per stage; more teaches an attack little.
-_MOST_PILOT_CELLS = 50_000_000  # Numbers kept at once, over all pairs.
-_PROBE_ROUNDS = 4
+_LIST_SHARE = 1 / 3
+# With this many rounds for each pair, the final rounds gain more from a share than the pilot does.
+_AMPLE_PER_PAIR, _AMPLE_SHARE = 100_000, 1 / 4
+_EXPLORING_SHARE, _HALVING_SHARE = 0.22, 0.16  # Of a search.
+_DISCRETE_HALVING_SHARE = 0.28  # Shared noise tells less about discrete outputs.
 _FEWEST_PER_PAIR = 8
+_FINALIST_ROUNDS, _MOST_FINALISTS = 30, 8
+_FEWEST_EXPLORED = 12  # With fewer, some kinds of fault have had no turn.
+_MOST_NAMED = 3  # Of the pairs that raised.
 
 
 @dataclass(frozen=True)
@@ -45,177 +49,161 @@ class Choice:
     tag: str = ""
     spent: int = 0
     deterministic: bool = True  # As far as the pilot can tell.
-    raised: tuple[str, ...] = ()
+    raised: tuple[str, ...] = ()  # The pairs of a list that did.
     starved: bool = False  # Whether the pairs had too few rounds each to be compared.
     commonest: Commonest = field(default_factory=Commonest)
+    searched: int = 1  # How many pairs were tried.
+    event: Event | None = None  # Set if the attack is itself one event.
+    rare: bool = False  # Whether that event is too rare for an early stop to be worth its cost.
+    separates: bool = False  # Whether the pilot looks like a total leak.
+    resumes_first_release: bool = False
+    assumptions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-@dataclass(eq=False)
-class _Contender:
-    game: Game
-    parts: list[Payload] = field(default_factory=list)
-    promise: Promise = field(default_factory=lambda: Promise(-np.inf))
-    sign: int = 1
-    learner: Learner | None = None
-    failure: MechanismRaised | None = None
-
-    @property
-    def rounds(self) -> int:
-        return sum(map(length, self.parts))
-
-    @property
-    def cells(self) -> int:
-        return sum(array.size for part in self.parts for array in part.values())
-
-
-def _known_scores(setup: Setup, game: Game) -> dict[str, Score]:
-    """Scores that theory suggests. They are only candidates, so a wrong one is harmless."""
-    mechanism = setup.mechanism
-    if isinstance(game, RandomDataset) and game.population.d > 1:
-        noise = getattr(mechanism, "noise", 0.0)
-        noise = (
-            noise if isinstance(noise, np.ndarray) and noise.size in (1, game.population.d) else 0.0
-        )
-        score = Covariance(game.population, game.target, n=game.n, noise=np.squeeze(noise))
-        return {"the covariance score": score}
-    if isinstance(game, Pair) and hasattr(mechanism, "likelihood_ratio"):
-        ratio = mechanism.likelihood_ratio(game.without, game.with_target)
-        return {} if ratio is None else {"the log likelihood ratio": ratio}
-    return {}
-
-
-def _stages(pairs: int) -> int:
-    """How many halvings leave one pair. A single pair still needs one stage, to learn in."""
-    return max(1, (pairs - 1).bit_length())
-
-
-class _Pilot:
-    def __init__(self, setup: Setup, runner: Runner) -> None:
-        self.setup, self.runner = setup, runner
-        self.adversary = Encoder() if setup.score is None else Scorer(setup.score)
-        self.contenders = [_Contender(game) for game in setup.games]
-        self.spent, self._numbers = 0, itertools.count(1)
-        # Giving both sides the same noise makes faint differences between pairs show sooner.
-        # That is harmless here, since the bound never sees these rounds.
-        self.twins = len(setup.games) > 1
-
-    def play(self, orders: list[tuple[_Contender, int]]) -> None:
-        setup, phases, owners = self.setup, [], {}
-        for contender, rounds in orders:
-            task = dataclasses.replace(setup.task(contender.game, self.adversary), twins=self.twins)
-            size = setup.block_size
-            if self.twins:
-                rounds, size = rounds - rounds % 2, size + size % 2
-            phases.append(Phase(next(self._numbers), task, rounds, size))
-            owners[phases[-1].number] = contender
-        for phase, outcome in self.runner.outcomes(phases):
-            contender = owners[phase.number]
-            if isinstance(outcome, MechanismRaised) and len(self.contenders) > 1:
-                contender.failure = contender.failure or outcome
-                self.spent += outcome.calls
-            elif isinstance(outcome, MechanismError):
-                raise outcome
-            else:
-                contender.parts.append(outcome)
-                self.spent += length(outcome)
-
-    def survivors(self, contenders: list[_Contender]) -> list[_Contender]:
-        """Those that have not raised; if all have, those that were dropped as weaker."""
-        for group in (contenders, sorted(self.contenders, key=lambda c: -c.promise.value)):
-            if working := [c for c in group if c.failure is None]:
-                return working[: len(contenders)]
-        first = self.contenders[0].failure
-        raise MechanismError(f"The mechanism raised on all {len(self.contenders)} pairs. {first}")
-
-    def assess(self, contender: _Contender, final_rounds: int, thorough: bool) -> None:
-        if not contender.parts:
-            return
-        contender.parts = [concatenate(contender.parts)]
-        payload = dict(contender.parts[0])
-        member = payload.pop(MEMBER)
-        payload.pop(RAISED, None)
-        judge = functools.partial(
-            promise, self.setup.claim, member=member, final_rounds=final_rounds, twins=self.twins
-        )
-        if self.setup.score is None:
-            contender.learner = Learner(
-                payload,
-                member,
-                judge,
-                features=Features(payload, self.setup.float_bits, self.setup.name_part),
-                known=_known_scores(self.setup, contender.game),
-                thorough=thorough,
-            )
-            contender.promise = contender.learner.promise
-            return
-        scores = np.where(np.isnan(payload[SCORE]), np.inf, payload[SCORE])
-        both = {sign: judge(sign * scores) for sign in (1, -1)}
-        contender.sign = max(both, key=lambda sign: both[sign].value)
-        contender.promise = both[contender.sign]
-
-    def search(self, budget: int) -> _Contender:
-        """Spend at most `budget` more rounds, in stages that each drop the weaker half."""
-        end, alive = self.spent + budget, self.survivors(self.contenders)
-        for stages in range(_stages(len(alive)), 0, -1):
-            each = min((end - self.spent) // stages, _MOST_PILOT_ROUNDS * len(alive) ** 0.5)
-            each = int(each // len(alive))
-            # A few first rounds show which pairs raise, and how much room an output takes.
-            probe, fresh = min(each, _PROBE_ROUNDS), [c for c in alive if not c.parts]
-            self.play([(c, probe) for c in fresh])
-            orders = []
-            for c in alive:
-                if c.failure is None and c.parts:
-                    room = _MOST_PILOT_CELLS // len(alive) * c.rounds // c.cells - c.rounds
-                    orders.append((c, max(0, min(room, each - probe * (c in fresh)))))
-            self.play(orders)
-            alive = self.survivors(alive)
-            final_rounds = self.setup.rounds - end
-            for c in alive:
-                # Slow candidates join when few pairs are left, or when they cost little.
-                self.assess(c, final_rounds, thorough=len(alive) <= 2 or c.cells * len(alive) < 3e6)
-            alive.sort(key=lambda c: -c.promise.value)
-            for c in alive[(len(alive) + 1) // 2 :]:
-                c.parts, c.learner = [], None
-            alive = alive[: (len(alive) + 1) // 2]
-        return alive[0]
-
-
-def choose(setup: Setup, runner: Runner) -> Choice:
-    pairs = len(setup.games)
-    if pairs == 1 and setup.score is not None:
-        return Choice(setup.games[0], Scorer(setup.score))
-    pilot = _Pilot(setup, runner)
-    budget = int(setup.rounds * (PILOT_SHARE if pairs == 1 else _SEARCH_SHARE))
-    fewest = _FEWEST_PER_PAIR * pairs * _stages(pairs)
+def _of_list(pilot: Pilot, halving: Halving) -> tuple[Contender, bool]:
+    """The winner among the given games, and whether they had too few rounds."""
+    setup, pairs = pilot.setup, len(pilot.setup.games)
+    ample = setup.score is None and setup.rounds >= _AMPLE_PER_PAIR * pairs
+    budget = int(
+        setup.rounds * (PILOT_SHARE if pairs == 1 else _AMPLE_SHARE if ample else _LIST_SHARE)
+    )
+    fewest = _FEWEST_PER_PAIR * pairs * stages_for(pairs)
+    starved = budget < (fewest if pairs > 1 else PROBE_ROUNDS)
+    entrants = None
+    if pairs > 1 and setup.score is None and (setup.stop_early or starved):
+        explorer = Explorer(pilot, budget // 2)
+        explorer.screen(pairs)
+        if explorer.decisive is not None:
+            return explorer.decisive, False
+        if starved:
+            entrants = explorer.best(affordable(budget - pilot.spent, _FEWEST_PER_PAIR, pairs))
+    pilot.enter(Listed(setup.games).proposals[len(pilot.contenders) :])
+    entrants = entrants or pilot.contenders
     # An audit that may stop early first tries small pilots, in case the fault is plain.
     trial = 4 * fewest
     while setup.stop_early and 4 * trial <= budget - pilot.spent:
-        winner = pilot.search(trial)
+        winner = halving.run(entrants, trial)
         if winner.promise.refutes(setup.claim):
-            break
+            return winner, starved
         trial *= 3 if pairs == 1 else 8
-    else:
-        winner = pilot.search(budget - pilot.spent)
+    return halving.run(entrants, budget - pilot.spent), starved
+
+
+def _of_search(pilot: Pilot, halving: Halving, search: Search) -> tuple[Contender, bool]:
+    explorer = Explorer(pilot, int(_EXPLORING_SHARE * pilot.setup.rounds))
+    explorer.explore(search)
+    if explorer.decisive is not None:
+        return explorer.decisive, False
+    if not pilot.contenders:  # The rounds were too few to try even one.
+        pilot.enter(search.propose([], 1, np.random.default_rng(0)))
+    share = _DISCRETE_HALVING_SHARE if explorer.discrete else _HALVING_SHARE
+    budget = int(share * pilot.setup.rounds) + explorer.left
+    lone = _rare.lone_key_suspect(pilot)
+    # A rare event needs every round that is left, so the halving goes first only if it is hopeful.
+    if not explorer.found_striking and (found := _rare.pursue(pilot, lone)):
+        return found, False
+    count = affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS)
+    finalists = explorer.finalists(count, budget // count // stages_for(count))
+    for contender in set(pilot.contenders) - set(finalists):
+        contender.forget()
+    if explorer.found_striking and lone is not None:
+        halving.rare[lone] = 0.0
+    varied = len(pilot.contenders) >= search.count_openings(_FEWEST_EXPLORED)
+    return halving.run(finalists, budget), not varied
+
+
+def _with_rare_events(pilot: Pilot, halving: Halving, winner: Contender) -> Contender:
+    """If the winner promises no refutation, an event on one side only may still give one."""
+    claim = pilot.setup.claim
+    if winner.promise.refutes(claim):
+        return winner
+    if _rare.is_convincing(winner, claim):
+        return _rare.attacking_it(winner)
+    suspects = [c for c in halving.rare if c.failure is None and pilot.twins]
+    return _rare.pursue(pilot, max(suspects, key=lambda c: halving.rare[c], default=None)) or winner
+
+
+def _assumptions(setup: Setup, adversary: Learned | Scorer) -> Iterator[str]:
+    if (search := setup.search) is not None:
+        if not search.outside:
+            yield "Only records within the bounds, and of the base's shape and types, were tried."
+        if search.keys:
+            yield f"The columns {shorten(search.keys, 200)} have no bounds, and were taken as keys."
+    if isinstance(adversary, Learned) and (parts := adversary.features.estimator_parts()):
+        yield f"The fitted estimator was taken to release {', '.join(parts)}, and nothing else."
+
+
+def _raised_note(pilot: Pilot) -> Iterator[str]:
+    """A search may meet hundreds of pairs that raise, so only the first of each kind is named."""
+    failed = [c for c in pilot.contenders if c.failure]
+    kinds = {(c.proposal.suspicion, c.failure.brief): c for c in reversed(failed) if c.failure}
+    named = [c for c in failed if c in kinds.values()][:_MOST_NAMED]
+    examples = (f"{label_of(pilot.game_of(c))} ({c.failure.brief})" for c in named if c.failure)
+    if failed:
+        yield (
+            f"The mechanism raised on {len(failed):,} of {len(pilot.contenders):,} pairs, which "
+            f"were left out, such as: {'; '.join(examples)}. An exception on one neighbour only "
+            "is itself a leak; errors='outcome' audits it."
+        )
+
+
+def _event(adversary: Learned | Scorer) -> Event | None:
+    attack = adversary.attack if isinstance(adversary, Learned) else None
+    return Event(0.0, attack.with_target) if isinstance(attack, OneSided) else None
+
+
+def _choice(pilot: Pilot, contender: Contender) -> Choice:
+    setup, learner = pilot.setup, contender.learner
     adversary: Learned | Scorer
-    if winner.learner is not None:
-        adversary, sample, tag = winner.learner.adversary()
+    if learner is not None:
+        adversary, sample, tag = learner.adversary()
     else:
         adversary = Scorer(_no_score if setup.score is None else setup.score)
         sample, tag = np.empty(0), ""
-    raised = (f"{label_of(c.game)} ({c.failure.brief})" for c in pilot.contenders if c.failure)
+    event = _event(adversary)
     return Choice(
-        winner.game,
+        pilot.game_of(contender),
         adversary,
-        sign=winner.sign,
-        focus=winner.promise.focus,
+        sign=contender.sign,
+        focus=(learner or contender).promise.focus,
         sample=sample,
-        tag=f"{pilot.contenders.index(winner)}x{tag}",
+        tag=f"{contender.proposal.key}x{tag}",
         spent=pilot.spent,
-        deterministic=winner.learner is None or winner.learner.deterministic,
-        raised=tuple(raised),
-        starved=not winner.parts or budget < (fewest if pairs > 1 else _PROBE_ROUNDS),
-        commonest=Commonest() if winner.learner is None else commonest_output(winner.parts[0]),
+        deterministic=learner is None or learner.deterministic,
+        event=event,
+        rare=event is not None and not contender.promise.refutes(setup.claim),
+        searched=len(pilot.contenders),
+        separates=setup.stop_early and learner is not None and learner.separates,
+        resumes_first_release=pilot.resumes_first_release,
+        assumptions=tuple(_assumptions(setup, adversary)),
+        commonest=commonest_output(contender.payload()) if learner else Commonest(),
     )
+
+
+def choose(setup: Setup, runner: Runner) -> tuple[list[Choice], PhaseNames]:
+    """What to measure, in order, and the phases that it took to choose."""
+    if len(setup.games) == 1 and setup.score is not None:
+        return [Choice(setup.games[0], Scorer(setup.score))], set()
+    pilot = Pilot(setup, runner)
+    halving, raised, notes = Halving(pilot), tuple[str, ...](), tuple[str, ...]()
+    if setup.search is None:
+        winner, starved = _of_list(pilot, halving)
+        winners = [_with_rare_events(pilot, halving, winner)]
+        if winners[0].learner is not None and winners[0].learner.combines_features:
+            simplify(pilot, winners[0], winners[0].promise.value - winners[0].promise.error)
+        failed = [(pilot.game_of(c), c.failure) for c in pilot.contenders if c.failure]
+        raised = tuple(f"{label_of(game)} ({error.brief})" for game, error in failed)
+    else:
+        winner, starved = _of_search(pilot, halving, setup.search)
+        winners = distinct_faults(
+            pilot, _with_rare_events(pilot, halving, winner), halving.refuting
+        )
+        notes = tuple(_raised_note(pilot))
+    first, *further = (_choice(pilot, contender) for contender in winners)
+    starved = starved or not winners[0].parts
+    first = dataclasses.replace(first, starved=starved, raised=raised, notes=notes)
+    return [first, *further], pilot.phases
 
 
 def _no_score(output: object) -> float:

@@ -22,6 +22,7 @@ from mia_audit.errors import AuditWarning, CheckpointError
 FORMAT, VERSION = "mia_audit.checkpoint", 1
 # Raise this when the same seed and code no longer give the same blocks.
 REVISION = 2
+REPLAYED = f"r{REVISION}"  # Ends the tag of a block that stands in for an earlier revision's.
 _MANIFEST, _LOCK = "manifest.json", "lock"
 
 

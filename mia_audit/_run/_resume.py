@@ -12,7 +12,7 @@ import numpy as np
 from mia_audit._core._payload import Payload, concatenate
 from mia_audit._core._protocols import MEMBER, SCORE
 from mia_audit._run._blocks import Block, Phase
-from mia_audit._run._checkpoint import REVISION, Checkpoint
+from mia_audit._run._checkpoint import REPLAYED, REVISION, Checkpoint
 from mia_audit._run._player import Outcome, differing_rounds
 from mia_audit._run._workers import Work
 from mia_audit.errors import AuditWarning, CheckpointError, MechanismError
@@ -67,7 +67,7 @@ class Resume:
                     "settings that it reads, or name a new folder."
                 ) from None
             self._warn(f"is from an earlier release, and {change}. Its rounds are played again.")
-            self._suffix, self._same_state, self._odd_rounds = f"r{REVISION}", True, 0
+            self._suffix, self._same_state, self._odd_rounds = REPLAYED, True, 0
             return self.reusable(work)
         return {block for _, block in stored}
 

@@ -94,6 +94,12 @@ class Runner:
                 raise outcome
             yield outcome
 
+    def stored(self, phase: Phase) -> list[Payload]:
+        """The blocks of a phase that the checkpoint holds, as they are."""
+        resume = self._resume
+        found = (resume.load(phase, block) for block in phase.blocks(self.seed)) if resume else ()
+        return [payload for payload in found if payload is not None]
+
     def outcomes(self, phases: Sequence[Phase]) -> Iterator[tuple[Phase, Outcome]]:
         """Each block's payload or error, in order, however the work was spread."""
         return self._resources.enter_context(contextlib.closing(self._outcomes(phases)))

@@ -40,7 +40,7 @@ def test_an_exact_median_that_no_pair_moves_is_inconclusive():
     pairs = mia.neighbours.of_records(np.full(21, 0.5), bounds=(0, 1), relation="replace")
     result = audited(lambda data: np.nanmedian(data), pairs, rounds=3000)
     assert result.verdict == "inconclusive"
-    assert "0.5 in every round, on any pair" in words(result)
+    assert "0.5 in every round, on either input of the best pair" in words(result)
 
 
 def test_a_constant_score_is_inconclusive():

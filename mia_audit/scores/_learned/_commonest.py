@@ -7,7 +7,7 @@ import numpy as np
 from mia_audit._core._payload import TEXTS, Payload, length
 from mia_audit._core._protocols import MEMBER, RAISED
 from mia_audit._core._text import shorten
-from mia_audit.scores._learned._encoder import NAN, label_code
+from mia_audit.scores._learned._row import NAN, label_code
 from mia_audit.scores._learned._simple import row_hashes
 
 _MOST_CELLS = 2**20
