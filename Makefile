@@ -4,7 +4,7 @@ NEWEST_PYTHON ?= python3.14
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-versions test-oldest test-newest lint benchmarks
+.PHONY: demo test test-versions test-oldest test-newest lint benchmarks pictures
 
 demo: $(VENV)/core-installed
 	$(BIN)/mia-audit demo
@@ -28,6 +28,9 @@ lint: $(VENV)/dev-installed
 
 benchmarks: $(VENV)/dev-installed
 	$(BIN)/python -m benchmarks
+
+pictures: $(VENV)/dev-installed
+	$(BIN)/python docs/render.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

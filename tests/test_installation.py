@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -36,7 +37,7 @@ def test_the_core_names_load_only_numpy_and_scipy():
     assert python("-c", code).strip() == "[]"
 
 
-def test_the_demo_runs_from_a_wheel_without_the_extras(tmp_path):
+def test_the_demo_and_the_readme_run_from_a_wheel_without_the_extras(tmp_path):
     python("-m", "hatchling", "build", "-t", "wheel", "-d", str(tmp_path), cwd=ROOT)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
@@ -47,3 +48,5 @@ def test_the_demo_runs_from_a_wheel_without_the_extras(tmp_path):
     found = json.loads(python("-m", "mia_audit", "demo", "--json", **options))
     assert (found["correct"]["verdict"], found["broken"]["verdict"]) == ("not refuted", "violated")
     assert (tmp_path / "mia-audit-demo" / "index.html").read_text().count("<img") == 5
+    readme = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    assert python("-c", "\n".join(readme), **options).startswith("violated")

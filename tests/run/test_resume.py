@@ -1,5 +1,6 @@
 """A checkpoint never gives an old verdict for a mechanism that has changed."""
 
+import dataclasses
 import json
 import os
 import pathlib
@@ -111,7 +112,9 @@ def test_stale_blocks_of_an_earlier_release_are_played_again_and_kept(config):
     config.write_text("0.25")
     with pytest.warns(AuditWarning, match="earlier release.*played again"):
         again, once_more = run(seeded), run(seeded)
-    assert again == once_more == run(seeded, None)
+    assert again == once_more
+    assert "The blocks are kept" in again.notes[0]
+    assert dataclasses.replace(again, notes=()) == run(seeded, None)
     assert again.violated
     assert again.reused_rounds < 10  # The pilot's first few, which cannot show a change alone.
     assert once_more.reused_rounds == 1280
