@@ -1,0 +1,78 @@
+"""Match noisy values between the sides when their keys are unknown.
+
+A loop over the keys in the data may meet them in another order, or meet one more. Any matching
+under which the outputs agree is a valid coupling, so a good guess is enough.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import optimize
+
+from mia_audit._trace._follow._call import LONE, Alignment, Call
+
+_MOST_CELLS = 4_000_000  # Of a table of costs.
+
+
+def alignments(recording: Call, replay: Call) -> Iterator[Alignment]:
+    """Other ways to match the replay's values than the one that it used, the likeliest first."""
+    matches, tried = np.asarray(replay.matches), []
+    for matcher in (_in_order, _in_any_order):
+        alignment = _by_stream(recording, replay, matcher)
+        if alignment and alignment not in tried:
+            tried.append(alignment)
+            yield alignment
+    if len(matches) == len(recording.inputs) and (matches == LONE).any():
+        # The same noise, added on another line: `count + noise if present else 0 + noise`.
+        laws = [[step.law for step in call.steps] for call in (recording, replay)]
+        if laws[0] == laws[1]:
+            yield replay.streams
+
+
+def _by_stream(
+    recording: Call, replay: Call, matcher: Callable[[np.ndarray], np.ndarray]
+) -> Alignment:
+    alignment = {}
+    before, after = (np.nan_to_num(call.inputs).clip(-1e100, 1e100) for call in (recording, replay))
+    scales = [np.abs(call.scales) for call in (recording, replay)]
+    for stream, positions in replay.streams.items():
+        ours, theirs = np.asarray(positions), np.asarray(recording.streams.get(stream, ()), int)
+        if not 1 < len(ours) * len(theirs) <= _MOST_CELLS:
+            continue
+        costs = np.abs(after[ours, None] - before[theirs])
+        costs += (1 + costs.max()) * ~np.isclose(scales[1][ours, None], scales[0][theirs])
+        found = matcher(costs)
+        chosen = np.where(found == LONE, LONE, theirs[found])
+        if not np.array_equal(chosen, np.asarray(replay.matches)[ours]):
+            alignment[stream] = chosen.tolist()
+    return alignment
+
+
+def _in_order(costs: np.ndarray) -> np.ndarray:
+    """The cheapest column for each row that keeps their order, and skips as few as it can."""
+    rows, columns = costs.shape
+    if rows > columns:
+        found = np.full(rows, LONE)
+        found[_in_order(costs.T)] = np.arange(columns)
+        return found
+    # totals[i, k]: the least cost of the rows up to i, if row i takes column i + k.
+    totals = costs[
+        np.arange(rows)[:, None], np.arange(rows)[:, None] + np.arange(columns - rows + 1)
+    ]
+    for row in range(1, rows):
+        totals[row] += np.minimum.accumulate(totals[row - 1])
+    found, skipped = np.empty(rows, int), columns - rows
+    for row in reversed(range(rows)):
+        skipped = int(totals[row, : skipped + 1].argmin())
+        found[row] = row + skipped
+    return found
+
+
+def _in_any_order(costs: np.ndarray) -> np.ndarray:
+    rows, columns = np.indices(costs.shape)
+    # The root prefers many exact matches to a chain of near ones; ties keep their order.
+    ties = 1e-9 * ((rows - columns) / max(costs.shape)) ** 2
+    chosen_rows, chosen_columns = optimize.linear_sum_assignment(np.sqrt(costs) + ties)
+    found = np.full(len(costs), LONE)
+    found[chosen_rows] = chosen_columns
+    return found

@@ -1,0 +1,159 @@
+"""Rule out the innocent causes of a suspicion, by playing its pair again with fresh randomness."""
+
+import contextlib
+import itertools
+import math
+import numbers
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mia_audit._trace._compare import BRANCH, OUTPUT, Suspicion
+from mia_audit._trace._follow._sites import Place, Site, owner_of
+from mia_audit._trace._follow._steps import NotFollowedError, SharedDraw
+from mia_audit._trace._outputs import Attribute, Change, close, parts_of
+from mia_audit._trace._tracer import Tracer, Trial
+
+UNREPEATABLE = (
+    "Replayed on the same data, the mechanism did something else. It keeps state between calls, or "
+    "has randomness that trace cannot see."
+)
+
+
+class UnconfirmedError(Exception):
+    """The suspicion may be innocent, for the reason in the message."""
+
+
+def confirm(tracer: Tracer, trial: Trial, repeats: int, idle: list[Site]) -> Change | None:
+    """Check that the trial's suspicions stand, and return the part of the output that leaks.
+
+    `idle` lists additions whose first input never moved: there, the data may join the noise later.
+    """
+    found, number = trial.found, trial.number
+    # A draw after the last step is post-processing, unless the output itself is in question.
+    draws = [
+        draw
+        for call in (found.replay, found.recording)
+        for draw in call.shared
+        if found.changes or draw.steps_before < len(call.steps)
+    ]
+    for draw in draws:
+        if draw.arguments is not None:
+            raise UnconfirmedError(_hidden_by(draw))
+    probes = [trial]
+    for turn in range(repeats):
+        probes.append(tracer.trial(number, trial.recorded_side))
+        side = (trial.recorded_side + turn) % 2
+        recording = tracer.play(number, side) if turn % 2 else probes[-1].found.recording
+        # Only random orders are left. They are harmless if another order changes nothing.
+        if not tracer.repeats(number, side, recording, reshuffle=bool(draws)):
+            raise UnconfirmedError(_hidden_by(draws[0]) if draws else UNREPEATABLE)
+    kinds = {suspicion.kind: suspicion for suspicion in found.suspicions}
+    if BRANCH in kinds:
+        _check_branch(kinds[BRANCH], probes, idle)
+    return _leak(probes, idle) if OUTPUT in kinds else None
+
+
+def _hidden_by(draw: SharedDraw) -> str:
+    return (
+        f"The sides differ, but the draw from {draw.name} at {draw.site} may be noise or sampling "
+        "that accounts for it."
+    )
+
+
+def _check_branch(suspicion: Suspicion, probes: list[Trial], idle: list[Site]) -> None:
+    seen = sum(any(s.kind == BRANCH for s in probe.found.suspicions) for probe in probes)
+    if seen < len(probes) and idle:
+        raise UnconfirmedError(_joined_later(idle[0]))
+    if 2 * seen <= len(probes):  # A key may pass its threshold by luck, which delta pays for.
+        raise UnconfirmedError(
+            f"The steps at {suspicion.site} differed between the sides, but only now and then."
+        )
+
+
+def _joined_later(site: Site) -> str:
+    return (
+        f"The noise at {site} is added to something public, and the data may join it later. Add "
+        "the noise last."
+    )
+
+
+def _leak(probes: list[Trial], idle: list[Site]) -> Change:
+    """The first change that no noise can be hiding."""
+    reason = "The outputs differed between the sides, but only now and then."
+    for change in probes[0].found.changes:
+        again = [c.sides for p in probes for c in p.found.changes if c[:2] == change[:2]]
+        if len(again) == len(probes) and all(all(map(close, s, change.sides)) for s in again):
+            return change  # It does not depend on the noise at all.
+        if idle:
+            reason = _joined_later(idle[0])
+        elif _is_added(again):
+            reason = (
+                "Data are added to a value, or compared with it, after its noise. The noise may "
+                "hide them too, but trace cannot price that. Add the noise last."
+            )
+        elif 2 * len(again) > len(probes):
+            return change
+    raise UnconfirmedError(reason)
+
+
+def _is_added(sides: list[tuple[Any, Any]]) -> bool:
+    """Whether the two sides were the same distance apart under different noise."""
+    gaps = [
+        float(a) - float(b)
+        for a, b in sides
+        if isinstance(a, numbers.Real | np.bool_) and isinstance(b, numbers.Real | np.bool_)
+    ]
+    return any(math.isclose(a, b, rel_tol=1e-6) for a, b in itertools.combinations(gaps, 2))
+
+
+def locate(tracer: Tracer, trial: Trial, change: Change) -> Place | None:
+    """The line that put the leaking part into the output, or else the line that returned it."""
+    wanted = trial.found.replay.output.get(change.path)
+    stored: dict[int, tuple[Any, Place]] = {}  # By the id of each local that holds the part.
+    returned: list[tuple[Any, Place]] = []
+    last: dict[Any, Place] = {}
+
+    def watch(frame: Any, event: str, value: Any) -> Any:
+        if event == "call":
+            return watch if owner_of(frame.f_globals.get("__name__")) == "user" else None
+        here = Place(frame.f_code.co_filename, frame.f_lineno)
+        for local in frame.f_locals.values():
+            if frame in last and id(local) not in stored and _holds(local, change, wanted):
+                stored[id(local)] = local, last[frame]
+        last[frame] = here
+        if event == "return":
+            returned.append((value, here))
+        return watch
+
+    with _tracing(watch):
+        tracer.replay(trial)
+    if not returned:
+        return None
+    output = returned[-1][0]
+    return stored.get(id(output), next(r for r in returned if r[0] is output))[1]
+
+
+@contextlib.contextmanager
+def _tracing(watch: Any) -> Iterator[None]:
+    before = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+def _holds(value: Any, change: Change, wanted: Any) -> bool:
+    if not isinstance(value, dict | list | np.ndarray) and not hasattr(value, "iloc"):
+        return False
+    try:
+        for key in change.path:
+            value = getattr(value, key) if isinstance(key, Attribute) else value[key]
+        if change.index is not None:
+            return close(np.asarray(value).flat[change.index], change.sides[1])
+        return wanted is not None and bool(np.all(parts_of(value)[()] == wanted))
+    except (LookupError, AttributeError, TypeError, ValueError, NotFollowedError):
+        return False
