@@ -4,7 +4,7 @@ A loop over the keys in the data may meet them in another order, or meet one mor
 under which the outputs agree is a valid coupling, so a good guess is enough.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize
@@ -14,19 +14,22 @@ from mia_audit._trace._follow._call import LONE, Alignment, Call
 _MOST_CELLS = 4_000_000  # Of a table of costs.
 
 
-def alignments(recording: Call, replay: Call) -> Iterator[Alignment]:
-    """Other ways to match the replay's values than the one that it used, the likeliest first."""
-    matches, tried = np.asarray(replay.matches), []
-    for matcher in (_in_order, _in_any_order):
-        alignment = _by_stream(recording, replay, matcher)
-        if alignment and alignment not in tried:
-            tried.append(alignment)
-            yield alignment
-    if len(matches) == len(recording.inputs) and (matches == LONE).any():
-        # The same noise, added on another line: `count + noise if present else 0 + noise`.
-        laws = [[step.law for step in call.steps] for call in (recording, replay)]
-        if laws[0] == laws[1]:
-            yield replay.streams
+def in_order(recording: Call, replay: Call) -> Alignment:
+    """The streams that match better if a few values are skipped."""
+    return _by_stream(recording, replay, _in_order)
+
+
+def in_any_order(recording: Call, replay: Call) -> Alignment:
+    return _by_stream(recording, replay, _in_any_order)
+
+
+def across_lines(recording: Call, replay: Call) -> Alignment:
+    """For the same noise on another line, as in `count + noise if present else 0 + noise`."""
+    ours, theirs = ([(step.law, step.size) for step in call.steps] for call in (recording, replay))
+    return replay.streams if ours == theirs and LONE in replay.matches else {}
+
+
+GUESSES = in_order, in_any_order, across_lines  # The likeliest first.
 
 
 def _by_stream(
@@ -37,7 +40,7 @@ def _by_stream(
     scales = [np.abs(call.scales) for call in (recording, replay)]
     for stream, positions in replay.streams.items():
         ours, theirs = np.asarray(positions), np.asarray(recording.streams.get(stream, ()), int)
-        if not 1 < len(ours) * len(theirs) <= _MOST_CELLS:
+        if not 0 < len(ours) * len(theirs) <= _MOST_CELLS:
             continue
         costs = np.abs(after[ours, None] - before[theirs])
         costs += (1 + costs.max()) * ~np.isclose(scales[1][ours, None], scales[0][theirs])

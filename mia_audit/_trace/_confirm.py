@@ -5,16 +5,19 @@ import itertools
 import math
 import numbers
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
 
-from mia_audit._trace._compare import BRANCH, OUTPUT, Suspicion
+from mia_audit._trace._compare import BRANCH, BUDGET, OUTPUT, Comparison, Suspicion
+from mia_audit._trace._follow._call import NO_DRAW, Call
 from mia_audit._trace._follow._sites import Place, Site, owner_of
 from mia_audit._trace._follow._steps import NotFollowedError, SharedDraw
 from mia_audit._trace._outputs import Attribute, Change, close, parts_of
 from mia_audit._trace._tracer import Tracer, Trial
+from mia_audit.neighbours._compare import parts_of as parts_of_data
 
 UNREPEATABLE = (
     "Replayed on the same data, the mechanism did something else. It keeps state between calls, or "
@@ -24,6 +27,29 @@ UNREPEATABLE = (
 
 class UnconfirmedError(Exception):
     """The suspicion may be innocent, for the reason in the message."""
+
+
+def check_not_a_parameter(tracer: Tracer, trial: Trial) -> None:
+    """Refuse a draw that meets every record, as the random start in `records - centres` does."""
+    pair, found = tracer.pairs[trial.number], trial.found
+    sides = [pair.without, pair.with_target][:: -1 if trial.recorded_side else 1]
+    for site in dict.fromkeys(step.site for step in found.replay.steps if step.by_hand):
+        if all(
+            _meets_each_record(call, site, data)
+            for call, data in zip((found.recording, found.replay), sides, strict=True)
+        ):
+            raise UnconfirmedError(
+                f"One draw meets every record at {site}, like a model's random start, so trace "
+                "cannot tell it from noise. Draw the start outside the mechanism."
+            )
+
+
+def _meets_each_record(call: Call, site: Site, data: Any) -> bool:
+    table = next(iter((parts_of_data(data) or {None: data}).values()))
+    records = len(table) if isinstance(table, Sized) and getattr(table, "ndim", 1) > 0 else 0
+    draws = [draw for step in call.steps if step.site is site for draw in call.draws[step.span]]
+    uses = [count for draw, count in Counter(draws).items() if draw != NO_DRAW]
+    return records > 2 and bool(uses) and all(count % records == 0 for count in uses)
 
 
 def confirm(tracer: Tracer, trial: Trial, repeats: int, idle: list[Site]) -> Change | None:
@@ -50,7 +76,14 @@ def confirm(tracer: Tracer, trial: Trial, repeats: int, idle: list[Site]) -> Cha
         # Only random orders are left. They are harmless if another order changes nothing.
         if not tracer.repeats(number, side, recording, reshuffle=bool(draws)):
             raise UnconfirmedError(_hidden_by(draws[0]) if draws else UNREPEATABLE)
+    if draws:
+        # Records that are all alike hide that an order matters. The first pair's are ordinary.
+        ordinary = tracer.play(0, 1)
+        if not (all(p.found.suspicions for p in probes) and tracer.repeats(0, 1, ordinary, True)):
+            raise UnconfirmedError(_hidden_by(draws[0]))
     kinds = {suspicion.kind: suspicion for suspicion in found.suspicions}
+    if BUDGET in kinds:
+        _check_noised_once(found)
     if BRANCH in kinds:
         _check_branch(kinds[BRANCH], probes, idle)
     return _leak(probes, idle) if OUTPUT in kinds else None
@@ -61,6 +94,18 @@ def _hidden_by(draw: SharedDraw) -> str:
         f"The sides differ, but the draw from {draw.name} at {draw.site} may be noise or sampling "
         "that accounts for it."
     )
+
+
+def _check_noised_once(found: Comparison) -> None:
+    """In x + noise + more, the first sum is never released, and costs less than it seems to."""
+    replay, costly = found.replay, found.costs.any(axis=0)
+    noisy = np.asarray(replay.outputs)[costly]
+    noisy = noisy[noisy != np.rint(noisy)]  # Whole numbers meet by chance.
+    for at in np.flatnonzero(np.isin(replay.inputs, noisy) & ~costly)[:1]:
+        raise UnconfirmedError(
+            f"The steps overspend one by one, but {replay.step_at(at).site} adds more noise to a "
+            "noisy value, which trace cannot price. Add the noise in one draw."
+        )
 
 
 def _check_branch(suspicion: Suspicion, probes: list[Trial], idle: list[Site]) -> None:
@@ -152,8 +197,8 @@ def _holds(value: Any, change: Change, wanted: Any) -> bool:
     try:
         for key in change.path:
             value = getattr(value, key) if isinstance(key, Attribute) else value[key]
-        if change.index is not None:
-            return close(np.asarray(value).flat[change.index], change.sides[1])
+        if change.position is not None:
+            return close(np.asarray(value).flat[change.position], change.sides[1])
         return wanted is not None and bool(np.all(parts_of(value)[()] == wanted))
     except (LookupError, AttributeError, TypeError, ValueError, NotFollowedError):
         return False

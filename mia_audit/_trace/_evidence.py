@@ -90,4 +90,4 @@ class Evidence:
 def _rank(trial: Trial) -> tuple[float, int]:
     spent = trial.found.spent
     # Rounded, so that among equals the first pair stays, which is the simplest.
-    return -1 if math.isnan(spent) else round(spent, 9), np.count_nonzero(trial.found.shifts)
+    return -1 if math.isnan(spent) else round(spent, 9), int(np.count_nonzero(trial.found.shifts))

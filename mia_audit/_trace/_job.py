@@ -13,7 +13,13 @@ from mia_audit._core._protocols import Mechanism, check_mechanism, name_of
 from mia_audit._game._crafters import Game
 from mia_audit._game._games import checked_games
 from mia_audit._trace._compare import BUDGET, KINDS, SCALE, SENSITIVITY
-from mia_audit._trace._confirm import UNREPEATABLE, UnconfirmedError, confirm, locate
+from mia_audit._trace._confirm import (
+    UNREPEATABLE,
+    UnconfirmedError,
+    check_not_a_parameter,
+    confirm,
+    locate,
+)
 from mia_audit._trace._evidence import Evidence
 from mia_audit._trace._findings import finding, step_table
 from mia_audit._trace._follow._generators import follow_generators
@@ -28,7 +34,7 @@ from mia_audit.neighbours._search import Search
 _LEAST_ROUNDS = 30
 _CONFIRMING_SHARE = 0.35  # Of the calls, once there is something to confirm.
 _CALLS_PER_REPEAT = 4
-_CHECKED_TRIALS = 3  # The first trials also check that the mechanism repeats itself.
+_CHECKED_TRIALS = 3  # The first trials also check that a replay can be trusted at all.
 _ONE_TRACE = threading.RLock()  # Patches are shared by a process's threads.
 
 
@@ -93,7 +99,7 @@ def trace(
     if not isinstance(game, Search) and len(evidence.played) < len(games) and not evidence.reasons:
         evidence.doubt("The calls ran out before every pair was played. Raise rounds.")
     reasons = tuple(evidence.reasons)
-    worst = evidence.worst and evidence.worst.found
+    worst = evidence.worst.found if evidence.worst else None
     known = worst is not None and (findings or not reasons)
     relations = {pair.relation for pair in pairs}
     return TraceResult(
@@ -125,8 +131,12 @@ def _investigate(tracer: Tracer, seed: int, searched: bool) -> tuple[Evidence, l
                 evidence.doubt(reason)
             return evidence, []
         drew_unseen = follow_generators(patches, tracer.mechanism, seed)
-        with contextlib.suppress(OutOfCallsError):
-            _explore(evidence, searched)
+        try:
+            with contextlib.suppress(OutOfCallsError):
+                _explore(evidence, searched)
+        except UnconfirmedError as error:
+            evidence.doubt(str(error))
+            return evidence, []
         findings = _confirmed(evidence, drew_unseen)
     _account_for_failures(evidence)
     if not evidence.steps_seen and not findings and not evidence.reasons:
@@ -151,10 +161,10 @@ def _explore(evidence: Evidence, searched: bool) -> None:
             continue
         try:
             trial = tracer.trial(number, lap % 2)
-            if len(evidence.played) < _CHECKED_TRIALS > lap and not trial.found.gaps:
+            if turn < _CHECKED_TRIALS and not trial.found.gaps:
+                check_not_a_parameter(tracer, trial)
                 if not tracer.repeats(number, lap % 2, trial.found.recording):
-                    evidence.doubt(UNREPEATABLE)
-                    return
+                    raise UnconfirmedError(UNREPEATABLE)
             evidence.add(trial)
             if trial.found.dropped and not trial.found.suspicions:
                 # Only a replay can price the keys that its side alone has.

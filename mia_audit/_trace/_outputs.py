@@ -6,7 +6,7 @@ import math
 import numbers
 import types
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from mia_audit._core._arrays import dense, is_pandas
 from mia_audit._trace._follow._noise import Noise
 from mia_audit._trace._follow._steps import NotFollowedError
+from mia_audit.neighbours._compare import is_missing
 
 _RELATIVE = 1e-9  # Frozen values may be summed in another order on the other side.
 _MOST_DEPTH, _MOST_CHANGES = 40, 8
@@ -45,7 +46,7 @@ class Change(NamedTuple):
     """A value that differs. Both sides are None if the part is missing or has another shape."""
 
     path: Path
-    index: int | None = None
+    position: int | None = None  # In an array, flattened.
     sides: tuple[Any, Any] = (None, None)
 
 
@@ -83,8 +84,10 @@ def _collect(value: Any, path: Path, parts: Parts) -> None:
 def _members(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, list | tuple):
         return enumerate(value)
+    if type(value) is dict and {str, int}.issuperset(map(type, value)):
+        return value.items()
     if isinstance(value, Mapping):
-        return ((key if key == key else None, item) for key, item in _items(value))
+        return ((None if is_missing(key) else key, item) for key, item in value.items())
     if is_pandas(value):
         if value.ndim == 1:
             return [
@@ -110,10 +113,6 @@ def _members(value: Any) -> Iterable[tuple[Any, Any]]:
         if held:
             return [(Attribute(name), item) for one in held for name, item in one.items()]
     raise NotFollowedError(f"holds a {type(value).__name__}, whose contents cannot be compared")
-
-
-def _items(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
-    return ((None if type(k).__name__ == "NAType" else k, v) for k, v in mapping.items())
 
 
 def close(a: Any, b: Any) -> bool:
@@ -174,4 +173,4 @@ def name_of_part(change: Change, public: set[str]) -> str:
             words.append(f"[{key}]")
         else:
             words.append(f"[{str(key)!r}]" if isinstance(key, str) and key in public else "[...]")
-    return "".join(words) + ("" if change.index is None else f"[{change.index}]")
+    return "".join(words) + ("" if change.position is None else f"[{change.position}]")

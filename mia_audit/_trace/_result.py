@@ -24,8 +24,8 @@ COLUMNS = ("file", "line", "caller", "noise", "scale", "sensitivity", "shift", "
 _MEANINGS = {
     FLAGGED: (
         "The claim does not follow from these steps. That is no proof that it is false: noisy "
-        "max, sparse vector and subsampling cost less than their steps. Mark such a block with "
-        "mia_audit.noisy_step, or give a finding's pair to audit."
+        "max, sparse vector, subsampling and sums of noisy shares cost less than their steps. Mark "
+        "such a block with mia_audit.noisy_step, or give a finding's pair to audit."
     ),
     NOTHING_FLAGGED: "This is no proof of privacy. Other data may move the steps' inputs further.",
     INCONCLUSIVE: (

@@ -12,16 +12,16 @@ from mia_audit._core._claims import Claim
 from mia_audit._core._progress import Progress
 from mia_audit._core._protocols import Mechanism, Raised, with_rng
 from mia_audit._game._crafters import crafter_of
-from mia_audit._trace._align import alignments
+from mia_audit._trace._align import GUESSES
 from mia_audit._trace._budget import TOLERANCE, delta_of
 from mia_audit._trace._compare import THRESHOLD, Comparison, compare
 from mia_audit._trace._follow._call import Alignment, Call, LoneNoise, Memory
 from mia_audit._trace._follow._generators import TracedGenerator
-from mia_audit._trace._follow._noise import check_settled
 from mia_audit._trace._follow._steps import GAUSSIAN, NotFollowedError, Step
-from mia_audit._trace._outputs import Parts, changes, contents, parts_of
+from mia_audit._trace._outputs import changes, contents, parts_of
 from mia_audit.neighbours._pair import Pair
 
+_REFINEMENTS = 3
 _NEVER = 1e-30  # The chance that stands for a delta of zero.
 _MOST_THRESHOLDS = 4  # Kinds of lone key that are probed on one pair.
 
@@ -68,9 +68,6 @@ class Tracer:
         self._call = with_rng(mechanism, TracedGenerator(passed.bit_generator))
         self._crafters = [crafter_of(pair, self._seeds) for pair in pairs]
 
-    def _output(self, number: int, side: int) -> Parts:
-        return parts_of(self._call(self._crafters[number](side)))
-
     def _count(self) -> None:
         if self.calls >= self.rounds:
             raise OutOfCallsError
@@ -80,7 +77,7 @@ class Tracer:
     def fails_untraced(self, number: int, side: int) -> bool:
         self._count()
         try:
-            self._output(number, side)
+            parts_of(self._call(self._crafters[number](side)))
         except NotFollowedError:
             return False
         except (Exception, SystemExit):
@@ -102,7 +99,7 @@ class Tracer:
         seed = recording.seed if recording and shares else self._seeds.bit_generator.random_raw()
         call = Call(self.memory, seed, recording, alignment, lone_noise)
         try:
-            call.run(lambda: self._output(number, side))
+            call.run(self._call, self._crafters[number](side), parts_of)
         except NotFollowedError as error:
             call.gaps.append(f"The output {error}. Return numbers, arrays, tables or models.")
             call.output = {}
@@ -111,7 +108,6 @@ class Tracer:
             if traced_only or self._errors == "raise":
                 raise CallFailedError(error, side, traced_only) from error
             call.output = parts_of(Raised(type(error).__name__))
-        check_settled(call)
         return call
 
     def repeats(self, number: int, side: int, recording: Call, reshuffle: bool = False) -> bool:
@@ -124,13 +120,10 @@ class Tracer:
 
     def trial(self, number: int, recorded_side: int) -> Trial:
         while True:
-            centred = len(self.memory.centred)
             recording = self.play(number, recorded_side)
             replay = self.play(number, 1 - recorded_side, recording)
-            if (
-                len(self.memory.centred) == centred
-                or not (recording.uncentred | replay.uncentred) & self.memory.centred
-            ):
+            # A centre of zero may just have turned out to be data. Then the pair is played again.
+            if not (recording.uncentred | replay.uncentred) & self.memory.centred:
                 break
         trial = Trial(number, recorded_side, compare(recording, replay, self.claim))
         if trial.found.suspicions and not trial.found.gaps:
@@ -146,12 +139,18 @@ class Tracer:
     def _realigned(self, first: Trial) -> Trial:
         """The best matching of the steps. A finding must not come from a wrong one."""
         recording, trials = first.found.recording, [first]
-        for alignment in alignments(recording, first.found.replay):
-            trial = Trial(first.number, first.recorded_side, first.found, alignment)
-            trial.found = compare(recording, self.replay(trial), self.claim)
-            if not (trial.found.suspicions or trial.found.gaps):
-                return trial
-            trials.append(trial)
+        for guess in GUESSES:
+            trial = first
+            # A better match of early steps changes which later ones run, such as a key's sum.
+            for _ in range(_REFINEMENTS):
+                alignment = {**(trial.alignment or {}), **guess(recording, trial.found.replay)}
+                if any(alignment == (other.alignment or {}) for other in trials):
+                    break
+                trial = Trial(first.number, first.recorded_side, first.found, alignment)
+                trial.found = compare(recording, self.replay(trial), self.claim)
+                if not (trial.found.suspicions or trial.found.gaps):
+                    return trial
+                trials.append(trial)
         if agreeing := [trial for trial in trials if not trial.found.changes]:
             return min(agreeing, key=lambda trial: np.nan_to_num(trial.found.spent, nan=math.inf))
         found = first.found
@@ -193,7 +192,7 @@ class Tracer:
             def noise(step: Step, values: np.ndarray, scales: np.ndarray) -> np.ndarray:
                 keys = sum(count for (site, _), count in chosen.items() if site is step.site)
                 raised = [(step.site, value) in chosen for value in values.tolist()]
-                return raised * _exceeded_with(delta / max(keys, 1), step, np.abs(scales))
+                return _exceeded_with(delta / max(keys, 1), step, np.abs(scales)) * raised
 
             return bool(changes(found.recording.output, self.replay(trial, noise).output))
 

@@ -85,13 +85,31 @@ class Call:
         self.doubts: list[str] = []  # What rules out a pass, but no finding.
         self.output: Any = None
 
-    def run(self, work: Callable[[], Any]) -> None:
+    def run(self, mechanism: Callable[[Any], Any], data: Any, read: Callable[[Any], Any]) -> None:
+        """Call the mechanism and `read` its output, since a lazy one adds its noise only then."""
         global _active
         outer, _active, self._root = _active, self, sys._getframe()
         try:
-            self.output = work()
+            self.output = read(mechanism(data))
         finally:
             _active, self._root = outer, None
+            self._check_settled()
+
+    def _check_settled(self) -> None:
+        """Note the noise that went out of sight or was combined twice."""
+        if not (self.parked or self.merged):
+            return
+        uses = np.concatenate([self.draws, *(np.ravel(draws) for _, draws in self.merged)])
+        counts = np.bincount(uses[uses >= 0], minlength=self.drawn)
+        for noise in self.parked:
+            if not counts[noise.draws].all():
+                self.gaps.append(
+                    f"The {noise.law} noise drawn at {noise.site} went into a plain array, and was "
+                    "not seen to be added to anything."
+                )
+        for site, draws in self.merged:
+            if np.any(counts[draws] > 1):
+                self.gaps.append(f"The noise drawn at {site} is mixed into several values.")
 
     def here(self) -> Site:
         return self.key[0] if self.key else self.memory.sites.here(self._root)

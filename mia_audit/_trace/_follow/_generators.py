@@ -22,6 +22,7 @@ from mia_audit._trace._follow._steps import GAUSSIAN, LAPLACE, SharedDraw
 
 Random = random.Random
 _BITS = np.random.PCG64
+_REALS = {int, float, np.float64}
 _SEEDS = {int, np.int64, np.uint32, np.uint64}
 _NO_DRAWS = {"get_state", "set_state", "getstate", "setstate", "seed", "spawn"}
 _ORDERS = {"permutation", "permuted", "shuffle", "sample"}
@@ -49,9 +50,12 @@ def _numbers(value: Any) -> Any:
 
 def _symmetric(law: str, sampler: str) -> Callable[..., Any]:
     def draw(call: Call, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        if size is None and type(scale) in _REALS and type(loc) in _REALS:
+            value = getattr(call.memory.noise, sampler)(0.0, scale)
+            return centred(call, Noise.fresh(call, call.here(), law, value, scale), loc)
         if isinstance(loc, Noise):
             loc = plain(loc)
-        if size is None and type(loc) not in (int, float):
+        if size is None:
             size = np.broadcast_shapes(np.shape(loc), np.shape(scale)) or None
         scale = _numbers(scale)
         values = getattr(call.memory.noise, sampler)(0.0, scale, size)
@@ -116,7 +120,8 @@ def _method(kind: type, name: str) -> Callable[..., Any]:
         if (call := current()) is None:
             return original(self, *args, **options)
         if noise is not None:
-            check_seed(call, self)
+            if self.fixed_seed or call.reseeded:
+                check_seed(call, self)
             return noise(call, *args, **options)
         if name not in _ORDERS:  # A shuffle works in place.
             args, options = plain(args), plain(options)
@@ -209,7 +214,8 @@ def _default_rng(call: Call, original: Any, seed: Any = None) -> Any:
 
 
 def _system_randomness(call: Call, original: Any, *args: Any) -> Any:
-    call.gaps.append(f"The system's randomness, drawn at {call.here()}, cannot be replayed.")
+    if sys._getframe(2).f_globals.get("__name__") != "uuid":  # joblib names each run with one.
+        call.gaps.append(f"The system's randomness, drawn at {call.here()}, cannot be replayed.")
     return original(*args)
 
 

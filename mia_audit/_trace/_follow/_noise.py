@@ -125,7 +125,9 @@ class Noise:
             return noisy
         if is_pandas(noisy):
             return _relabelled(noisy, seen)
-        return seen.astype(noisy.dtype) if isinstance(noisy, np.ndarray) else _as(noisy, seen[()])
+        return (
+            seen.astype(noisy.dtype) if isinstance(noisy, np.ndarray) else _as(noisy, seen.item())
+        )
 
     def _merged(self, other: Noise) -> Any:
         if other.is_live() and self.law == other.law and self.grid == other.grid:
@@ -148,9 +150,10 @@ class Noise:
     __radd__ = __add__
 
     def __sub__(self, other: Any) -> Any:
-        if self.law == ONE_SIDED_GEOMETRIC and type(other) is int and self.addend is None:
-            if other == 1:  # NumPy counts trials from one, and textbooks failures from zero.
-                return self.but(self.values - 1, self.scale, self.draws)
+        bare_geometric = self.law == ONE_SIDED_GEOMETRIC and self.addend is None
+        if bare_geometric and type(other) is int and other == 1:
+            # NumPy counts trials from one, and textbooks count failures from zero.
+            return self.but(self.values - 1, self.scale, self.draws)
         return self.added_to(-other if isinstance(other, Noise) else np.negative(other))
 
     def __rsub__(self, other: Any) -> Any:
@@ -276,6 +279,8 @@ class Noise:
         return np.array(self._lose_to("a plain array"), dtype=dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc is np.add and inputs[-1] is self and method == "__call__" and not options:
+            return self.added_to(inputs[0])
         if method != "__call__" or options.keys() - {"out"} or ufunc not in _UFUNCS:
             lost = _without_noise((inputs, options), ufunc.__name__)
             return getattr(ufunc, method)(*lost[0], **lost[1])
@@ -386,20 +391,3 @@ def _relabelled(model: Any, numbers: np.ndarray) -> Any:
         return table if table.dtype == model.dtype else table.astype(model.dtype)
     table = type(model)(numbers, index=model.index, columns=model.columns)
     return table if (model.dtypes == np.float64).all() else table.astype(model.dtypes)
-
-
-def check_settled(call: Call) -> None:
-    """At the end of a call, note the noise that went out of sight or was combined twice."""
-    if not (call.parked or call.merged):
-        return
-    uses = np.concatenate([call.draws, *(np.ravel(draws) for _, draws in call.merged)])
-    counts = np.bincount(uses[uses >= 0], minlength=call.drawn)
-    for noise in call.parked:
-        if not counts[noise.draws].all():
-            call.gaps.append(
-                f"The {noise.law} noise drawn at {noise.site} went into a plain array, and was "
-                "not seen to be added to anything."
-            )
-    for site, draws in call.merged:
-        if np.any(counts[draws] > 1):
-            call.gaps.append(f"The noise drawn at {site} is mixed into several values.")

@@ -1,10 +1,9 @@
 """Where in the user's code something happened."""
 
-import functools
 import os
 import sys
 from dataclasses import dataclass
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 # Which of these packages' lines run depends on dtypes and sizes, so they identify nothing.
@@ -35,7 +34,6 @@ class Site:
         return f"{self.place} ({', '.join(extras)})" if extras else str(self.place)
 
 
-@functools.cache
 def owner_of(module: str | None) -> str | None:
     """Whose code a module holds: "user", "library", or None for plumbing."""
     package = (module or "").partition(".")[0]
@@ -48,21 +46,31 @@ class Sites:
     """The sites of one trace."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[tuple[str, int, str, str], ...], Site] = {}
+        self._by_lines: dict[tuple[tuple[str, int, str, str], ...], Site] = {}
+        self._by_instructions: dict[tuple[int, ...], Site] = {}
+        self._code: list[CodeType] = []  # Kept alive, so that no id in a key is used again.
 
     def here(self, root: FrameType | None) -> Site:
         """The chain of calls from `root` to the running line."""
-        chain = []
+        # Every draw and addition comes through here, and line numbers are slow to look up.
+        key: tuple[int, ...] = ()
         frame: FrameType | None = sys._getframe(2)
         while frame is not root and frame is not None:
+            key += id(frame.f_code), frame.f_lasti
+            frame = frame.f_back
+        if (site := self._by_instructions.get(key)) is None:
+            site = self._by_instructions[key] = self._of_lines(sys._getframe(2), root)
+        return site
+
+    def _of_lines(self, frame: FrameType | None, root: FrameType | None) -> Site:
+        chain = []
+        while frame is not root and frame is not None:
+            self._code.append(frame.f_code)
             module = frame.f_globals.get("__name__", "")
             if owner := owner_of(module):
                 chain.append((frame.f_code.co_filename, frame.f_lineno, owner, module))
             frame = frame.f_back
-        key = tuple(chain)
-        if (site := self._known.get(key)) is None:
-            site = self._known[key] = _site(key)
-        return site
+        return self._by_lines.setdefault(tuple(chain), _site(tuple(chain)))
 
 
 def _site(chain: tuple[tuple[str, int, str, str], ...]) -> Site:

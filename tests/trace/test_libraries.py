@@ -1,0 +1,31 @@
+"""Real libraries. Those that pin older dependencies run where they are installed, as benchmarks do."""
+
+import importlib.util
+
+import opendp
+import pytest
+
+import mia_audit as mia
+from specimens.traced_libraries import CASES, PURE, opendp_cases
+
+
+@pytest.mark.parametrize("library", [name for name in CASES if importlib.util.find_spec(name)])
+def test_faults_are_flagged_and_correct_code_is_followed(library):
+    for name, mechanism, game, claim, kind in CASES[library]():
+        result = mia.trace(mechanism, game, claim, rounds=60, seed=0)
+        if kind is None:
+            assert result.verdict == "nothing flagged", (name, str(result))
+        else:
+            assert kind in [finding.kind for finding in result.findings], (name, str(result))
+
+
+def test_an_unknown_version_matters_only_if_the_mechanism_uses_it(monkeypatch):
+    _, mechanism, game, claim, _ = next(opendp_cases())
+    monkeypatch.setattr(opendp, "__version__", "9.0.1", raising=False)
+    result = mia.trace(mechanism, game, claim, rounds=30, seed=0)
+    assert result.verdict == "inconclusive"
+    assert "opendp 9.0.1" in str(result)
+    unrelated = mia.trace(
+        lambda rows, rng: sum(rows) + rng.laplace(), mia.Pair([0], [1]), PURE, seed=0
+    )
+    assert unrelated.verdict == "nothing flagged"
