@@ -5,14 +5,13 @@ import itertools
 import math
 import numbers
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
 
 from mia_audit._trace._compare import BRANCH, BUDGET, OUTPUT, Comparison, Suspicion
-from mia_audit._trace._follow._call import NO_DRAW, Call
+from mia_audit._trace._follow._call import Call
 from mia_audit._trace._follow._sites import Place, Site, owner_of
 from mia_audit._trace._follow._steps import NotFollowedError, SharedDraw
 from mia_audit._trace._outputs import Attribute, Change, close, parts_of
@@ -47,9 +46,16 @@ def check_not_a_parameter(tracer: Tracer, trial: Trial) -> None:
 def _meets_each_record(call: Call, site: Site, data: Any) -> bool:
     table = next(iter((parts_of_data(data) or {None: data}).values()))
     records = len(table) if isinstance(table, Sized) and getattr(table, "ndim", 1) > 0 else 0
-    draws = [draw for step in call.steps if step.site is site for draw in call.draws[step.span]]
-    uses = [count for draw, count in Counter(draws).items() if draw != NO_DRAW]
-    return records > 2 and bool(uses) and all(count % records == 0 for count in uses)
+    steps = [step for step in call.steps if step.site is site]
+    if records < 3 or sum(step.size for step in steps) < records:
+        return False
+    draws = np.asarray(call.draws)
+    by_step = [draws[step.span] for step in steps]
+    # In one broadcast, or in a loop over the records.
+    for group in (np.concatenate(by_step), *(one for one in by_step if len(one) >= records)):
+        if not (np.unique(group, return_counts=True)[1] % records).any():
+            return True
+    return False
 
 
 def confirm(tracer: Tracer, trial: Trial, repeats: int, idle: list[Site]) -> Change | None:

@@ -72,8 +72,8 @@ class Evidence:
     def suspected(self) -> bool:
         return bool(self._suspects)
 
-    def suspects_kind(self, kind: str) -> bool:
-        return any(key[0] == kind for key in self._suspects)
+    def sites_suspected_of(self, kind: str) -> list[Site | None]:
+        return [site for suspected, site in self._suspects if suspected == kind]
 
     def suspects(self) -> list[tuple[Trial, Suspicion]]:
         """The best trial of each suspicion, and after all of those the second best, and so on."""

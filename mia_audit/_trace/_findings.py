@@ -11,7 +11,7 @@ from mia_audit._run._inspect import walk
 from mia_audit._trace import _compare as kinds
 from mia_audit._trace._budget import delta_of
 from mia_audit._trace._compare import Comparison, Suspicion, costliest
-from mia_audit._trace._follow._sites import Place
+from mia_audit._trace._follow._sites import Place, Site
 from mia_audit._trace._follow._steps import Step
 from mia_audit._trace._outputs import Change, name_of_part
 from mia_audit._trace._result import COLUMNS, Finding
@@ -132,7 +132,7 @@ def _text_in_code(mechanism: Any) -> set[str]:
     return text
 
 
-def step_table(found: Comparison | None, public_scales: bool) -> dict[str, list[Any]]:
+def step_table(found: Comparison | None, private_scales: list[Site | None]) -> dict[str, list[Any]]:
     """The steps of one trial, by column. A scale that was read from the data is left out."""
     table: dict[str, list[Any]] = {name: [] for name in COLUMNS}
     if found is None:
@@ -143,16 +143,15 @@ def step_table(found: Comparison | None, public_scales: bool) -> dict[str, list[
     for first, *others in groups.values():
         group = [first, *others]
         values = np.concatenate([np.arange(step.start, step.span.stop) for step in group])
+        public = first.site not in private_scales
         row = (
             *first.site.place,
             str(first.site.callers[0]) if first.site.callers else "",
             first.law,
-            _scale(found, first) if public_scales else math.nan,
-            math.nan
-            if first.sensitivity is None or not public_scales
-            else float(first.sensitivity),
+            _scale(found, first) if public else math.nan,
+            math.nan if first.sensitivity is None or not public else float(first.sensitivity),
             max(map(found.shift_of, group)),
-            found.spent_by(values) if public_scales else math.nan,
+            found.spent_by(values) if public else math.nan,
         )
         for name, cell in zip(COLUMNS, row, strict=True):
             table[name].append(cell)

@@ -108,7 +108,7 @@ def trace(
         findings=tuple(findings),
         reasons=reasons,
         spent=worst.spent if worst and known else math.nan,
-        steps=step_table(worst, public_scales=not evidence.suspects_kind(SCALE)),
+        steps=step_table(worst, private_scales=evidence.sites_suspected_of(SCALE)),
         calls=tracer.calls,
         pairs=len(evidence.played),
         relation=min(relations - {"custom"}, default="custom"),

@@ -123,9 +123,11 @@ def close(a: Any, b: Any) -> bool:
 
 def changes(first: Parts, second: Parts) -> list[Change]:
     """The first few parts that differ. The order of a dict's keys is no part of its value."""
-    found = []
+    found: list[Change] = []
     for path, a in first.items():
         b = second.get(path, first)  # `first` marks a part that is missing.
+        if type(a) is type(b) and type(a) in _SIMPLE and a == b:
+            continue
         if b is first or isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
             if b is first or np.shape(a) != np.shape(b) or type(a) is not type(b):
                 found.append(Change(path))

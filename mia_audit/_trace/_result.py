@@ -160,7 +160,7 @@ class TraceResult(Result):
         relation = Relation(self.relation, self.user)
         facts["Claim"] = f"{self.claim} of {self.mechanism}, traced for {relation}"
         if self.findings and not math.isnan(self.spent):
-            facts["Spent"] = f"{spent} on the worst pair"
+            facts["Spent"] = f"{spent} on the costliest pair, by the steps that could be priced"
         facts["Calls"] = f"{self.calls:,}, on {self.pairs:,} pair{'s' * (self.pairs != 1)}"
         facts["Seed"] = str(self.seed)
         options = {key: repr(value) for key, value in self.options.items()}

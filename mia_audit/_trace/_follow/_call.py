@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import sys
 import threading
 from array import array
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
@@ -16,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mia_audit._trace._follow._sites import Site, Sites
-from mia_audit._trace._follow._steps import Declared, SharedDraw, Step
+from mia_audit._trace._follow._steps import DOUBLE, Declared, SharedDraw, Step
 
 LONE = -1  # The match of a value that the recording lacks.
 NO_DRAW = -1  # The draw behind a library's value, which is never used twice.
@@ -31,9 +33,10 @@ _active: Call | None = None
 
 def current() -> Call | None:
     """The call that is being traced, unless the running code is inside a declared step."""
-    call = _active
-    if call is None or call.thread == threading.get_ident():
-        return call if call is not None and call.following else None
+    if (call := _active) is None:
+        return None
+    if call.thread == threading.get_ident():
+        return call if call.following else None
     call.gaps.append("Randomness was drawn in another thread. Trace the release in one thread.")
     return None
 
@@ -61,13 +64,14 @@ class Call:
     ) -> None:
         self.memory, self.seed, self.recording = memory, seed, recording
         self._alignment, self._lone_noise = alignment or {}, lone_noise
+        self._counterparts = {**(recording.streams if recording else {}), **self._alignment}
         self.thread, self.following = threading.get_ident(), True
         self._root: FrameType | None = None
 
         self.steps: list[Step] = []
         self.inputs, self.scales, self.outputs = array("d"), array("d"), array("d")
         self.draws, self.matches = array("q"), array("q")
-        self.streams: dict[Hashable, array[int]] = {}
+        self.streams: dict[Hashable, array[int]] = defaultdict(functools.partial(array, "q"))
         self._labelled: dict[Hashable, list[Step]] = {}
         self.key: tuple[Site, Hashable] | None = None  # Set by a library that knows the key.
         self.stages: dict[Site, int] = {}  # How many lazy stages each site has set up.
@@ -112,7 +116,7 @@ class Call:
                 self.gaps.append(f"The noise drawn at {site} is mixed into several values.")
 
     def here(self) -> Site:
-        return self.key[0] if self.key else self.memory.sites.here(self._root)
+        return self.key[0] if self.key else self.memory.sites.here(self._root, 2)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -122,56 +126,70 @@ class Call:
         finally:
             self.following = before
 
-    def _begin(self, law: str, size: int, details: dict[str, Any]) -> tuple[Step, array[int]]:
-        site = self.memory.sites.here(self._root)
+    def _begin(self, law: str, size: int) -> tuple[Step, array[int]]:
+        """A new step, and the positions of the values that its stream has had so far."""
+        site = self.memory.sites.here(self._root, 3)
         stream: Hashable = site
         if self.key is not None:
             # A lazy pipeline runs where it is read, which says nothing about the step.
             site, stream = self.key[0], (self.key, site.in_library)
-        step = Step(site, stream, law, len(self.inputs), size, **details)
-        self.steps.append(step)
-        if (positions := self.streams.get(stream)) is None:
-            positions = self.streams[stream] = array("q")
-        return step, positions
+        self.steps.append(step := Step(site, stream, law, len(self.inputs), size))
+        return step, self.streams[stream]
 
-    def _counterparts(self, step: Step) -> Sequence[int]:
-        assert self.recording is not None
-        if step.stream in self._alignment:
-            return self._alignment[step.stream]
-        return self.recording.streams.get(step.stream, ())
+    def _append(
+        self, step: Step, positions: array[int], value: float, scale: float, draw: int
+    ) -> int:
+        """Keep one value, and return the position of its match in the recording."""
+        match = LONE
+        if self.recording is not None:
+            known, at = self._counterparts.get(step.stream, ()), len(positions)
+            self.matches.append(match := known[at] if at < len(known) else LONE)
+        positions.append(step.start)
+        self.inputs.append(value)
+        self.scales.append(scale)
+        self.draws.append(draw)
+        return match
 
     def add_one(
-        self, law: str, value: float, scale: float, noisy: float, draw: int, **details: Any
+        self,
+        law: str,
+        value: float,
+        scale: float,
+        noisy: float,
+        draw: int,
+        grid: float = 0.0,
+        sensitivity: float | None = None,
+        precision: float = DOUBLE,
     ) -> float:
         """Record that `value` became `noisy`, and return what the mechanism is to see."""
-        step, positions = self._begin(law, 1, details)
+        step, positions = self._begin(law, 1)
+        step.grid, step.sensitivity, step.precision = grid, sensitivity, precision
+        match = self._append(step, positions, value, scale, draw)
         if self.recording is not None:
-            known, at = self._counterparts(step), len(positions)
-            match = known[at] if at < len(known) else LONE
-            self.matches.append(match)
             if match != LONE:
                 noisy = self.recording.outputs[match]
             else:
                 noisy = float(self._lone(step, np.array([value]), np.array([scale]))[0])
-        self._append(positions, value, scale, noisy, draw)
+        self.outputs.append(noisy)
         return noisy
 
-    def _append(
-        self, positions: array[int], value: float, scale: float, noisy: float, draw: int
-    ) -> None:
-        positions.append(len(self.inputs))
-        self.inputs.append(value)
-        self.scales.append(scale)
-        self.outputs.append(noisy)
-        self.draws.append(draw)
-
     def add_many(
-        self, law: str, values: Any, scales: Any, noisy: np.ndarray, draws: Any, **details: Any
+        self,
+        law: str,
+        values: Any,
+        scales: Any,
+        noisy: np.ndarray,
+        draws: Any,
+        grid: float = 0.0,
+        sensitivity: float | None = None,
+        precision: float = DOUBLE,
+        axes: Any = None,
     ) -> np.ndarray:
         """The same for an array, to whose shape the other arguments broadcast."""
         shape = noisy.shape
         values, scales, noisy = (_flat(part, shape, float) for part in (values, scales, noisy))
-        step, positions = self._begin(law, noisy.size, details)
+        step, positions = self._begin(law, noisy.size)
+        step.grid, step.sensitivity, step.precision, step.axes = grid, sensitivity, precision, axes
         if self.recording is not None:
             matches = self._match_many(step, len(positions))
             self.matches.frombytes(matches.tobytes())
@@ -197,7 +215,7 @@ class Call:
             for other in self.recording._labelled.get(step.stream, [])[turn : turn + 1]:
                 if len(other.axes) == len(step.axes) and all(a.is_unique for a in other.axes):
                     return _by_label(other, step)
-        known = self._counterparts(step)[at : at + step.size]
+        known = self._counterparts.get(step.stream, ())[at : at + step.size]
         matches = np.full(step.size, LONE, dtype=np.int64)
         matches[: len(known)] = known
         return matches
@@ -213,14 +231,12 @@ class Call:
         sensitivity: float | None = None,
     ) -> Any:
         """Record a step that is not looked into, and return what the mechanism is to see."""
-        step, positions = self._begin(law, 1, {"declared": declared, "sensitivity": sensitivity})
-        match = LONE
-        if self.recording is not None:
-            known, at = self._counterparts(step), len(positions)
-            self.matches.append(match := known[at] if at < len(known) else LONE)
+        step, positions = self._begin(law, 1)
+        step.declared, step.sensitivity = declared, sensitivity
         # A number helps to match the steps of a loop whose keys differ between the sides.
         hint = declared.value if isinstance(declared.value, int | float | np.number) else 0.0
-        self._append(positions, float(hint), 0.0, 0.0, NO_DRAW)
+        match = self._append(step, positions, float(hint), 0.0, NO_DRAW)
+        self.outputs.append(0.0)
         with self.paused():
             # It runs in a replay too, for its effects and its own checks.
             output = perform()

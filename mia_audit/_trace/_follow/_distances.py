@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from mia_audit._core._arrays import is_pandas, to_numpy
-from mia_audit._trace._follow._steps import NotFollowedError
+from mia_audit._trace._follow._steps import DOUBLE, NotFollowedError
 
 _ROUNDING = 16  # A sum of many terms is off by a few units in the last place.
 
 
-def shifts(a: Any, b: Any, precision: Any = 2.0**-52) -> np.ndarray:
+def shifts(a: Any, b: Any, precision: Any = DOUBLE) -> np.ndarray:
     """|a - b|, or zero where rounding explains it. No noise hides a step to NaN or infinity."""
     with np.errstate(invalid="ignore", over="ignore"):
         moved = np.abs(a - b)
@@ -23,7 +23,7 @@ def shifts(a: Any, b: Any, precision: Any = 2.0**-52) -> np.ndarray:
             moved = np.where(same, 0.0, np.where(np.isnan(moved), np.inf, moved))
         slack = _ROUNDING * precision * np.maximum(np.abs(a), np.abs(b))
     # In double precision the slack is below the tolerance of every later comparison.
-    return np.where(moved > slack, moved - slack * (precision > 2.0**-52), 0.0)
+    return np.where(moved > slack, moved - slack * (precision > DOUBLE), 0.0)
 
 
 def _coordinates(a: Any, b: Any) -> np.ndarray:

@@ -37,7 +37,7 @@ _PER_PERSON = {"pipeline_dp.pipeline_backend", "pipeline_dp.sampling_utils"}
 def centred(call: Call, noise: Noise, centre: Any) -> Any:
     """Noise around `centre`: a whole step if the centre can be data, and still noise if it is 0."""
     if noise.site not in call.memory.centred:
-        if not (centre if isinstance(centre, int | float) else np.any(np.asarray(centre) != 0)):
+        if not (centre if type(centre) in _REALS else np.any(np.asarray(centre) != 0)):
             call.uncentred.add(noise.site)
             return noise
         call.memory.centred.add(noise.site)
@@ -52,7 +52,8 @@ def _symmetric(law: str, sampler: str) -> Callable[..., Any]:
     def draw(call: Call, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         if size is None and type(scale) in _REALS and type(loc) in _REALS:
             value = getattr(call.memory.noise, sampler)(0.0, scale)
-            return centred(call, Noise.fresh(call, call.here(), law, value, scale), loc)
+            call.drawn += 1
+            return centred(call, Noise(call, call.here(), law, value, scale, call.drawn - 1), loc)
         if isinstance(loc, Noise):
             loc = plain(loc)
         if size is None:

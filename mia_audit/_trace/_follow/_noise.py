@@ -85,16 +85,14 @@ class Noise:
 
     def added_to(self, other: Any, sign: int = 1) -> Any:
         """`other` plus the noise, or minus it."""
-        if not self.is_live():
+        if current() is not self.call:
             return plain(other) + sign * self.lose("was kept from an earlier call")
         if sign < 0:
             return (-self).added_to(other) if self.addend is None else other - self._lose_to("-")
         if type(other) in _SCALARS and type(self.draws) is int and self.law not in _DIFFERENCES:
             noisy = other + self.values
-            seen = self.call.add_one(
-                self.law, other, self.scale, noisy, self.draws, grid=self.grid, by_hand=True
-            )
-            return _as(noisy, seen)
+            seen = self.call.add_one(self.law, other, self.scale, noisy, self.draws, self.grid)
+            return noisy if seen is noisy else _as(noisy, seen)
         if isinstance(other, Noise):
             return self._merged(other)
         if not _is_numeric(other):
@@ -119,7 +117,6 @@ class Noise:
             grid=self.grid,
             precision=float(np.finfo(before.dtype if before.dtype.kind == "f" else float).eps),
             axes=noisy.axes if is_pandas(noisy) else None,
-            by_hand=True,
         )
         if self.call.recording is None:
             return noisy
@@ -370,7 +367,7 @@ def _is_numeric(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return not any(isinstance(item, Noise) for item in value)
     if type(value) is np.ndarray or isinstance(value, np.generic):
-        return value.dtype.kind in "biuf"
+        return value.dtype.kind in "biufO"
     return isinstance(value, int | float)
 
 

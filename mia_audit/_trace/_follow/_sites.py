@@ -50,16 +50,16 @@ class Sites:
         self._by_instructions: dict[tuple[int, ...], Site] = {}
         self._code: list[CodeType] = []  # Kept alive, so that no id in a key is used again.
 
-    def here(self, root: FrameType | None) -> Site:
-        """The chain of calls from `root` to the running line."""
+    def here(self, root: FrameType | None, ours: int) -> Site:
+        """The chain of calls from `root` to here. The last `ours` frames are known to be our own."""
         # Every draw and addition comes through here, and line numbers are slow to look up.
         key: tuple[int, ...] = ()
-        frame: FrameType | None = sys._getframe(2)
+        frame: FrameType | None = sys._getframe(ours + 1)
         while frame is not root and frame is not None:
             key += id(frame.f_code), frame.f_lasti
             frame = frame.f_back
         if (site := self._by_instructions.get(key)) is None:
-            site = self._by_instructions[key] = self._of_lines(sys._getframe(2), root)
+            site = self._by_instructions[key] = self._of_lines(sys._getframe(ours + 1), root)
         return site
 
     def _of_lines(self, frame: FrameType | None, root: FrameType | None) -> Site:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from mia_audit._trace._follow._sites import Site
 
 LAPLACE, GAUSSIAN, GEOMETRIC = "Laplace", "Gaussian", "geometric"
+DOUBLE = 2.0**-52  # The precision of a float64.
 
 
 class Cost(NamedTuple):
@@ -49,11 +50,15 @@ class Step:
     size: int
     sensitivity: float | None = None
     grid: float = 0.0  # The spacing of the noise's values; zero if it is continuous.
-    precision: float = 2.0**-52
+    precision: float = DOUBLE
     axes: Any = None  # The labels of a pandas input.
-    by_hand: bool = False  # Added by the user's own arithmetic, and not by a library.
     declared: Declared | None = None
     output: Any = None  # Of a declared step.
+
+    @property
+    def by_hand(self) -> bool:
+        """Whether the user's own arithmetic added the noise. A library states a sensitivity."""
+        return self.declared is None and self.sensitivity is None
 
     @property
     def span(self) -> slice:
