@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from mia_audit._core._claims import DP, GDP, Claim
+from mia_audit._core._claims import DP, ZCDP, Claim
 
 # A claim is exceeded only past this share, which covers rounded scales and the grid's error.
 TOLERANCE = 1e-3
 _POINTS = 2**13
 _MOST_GROUPS = 32
+_HOPELESS = 1e6  # A loss so large that its mean is as good as its distribution.
 _NUMERICAL_ZERO = 1e-15
 
 
@@ -44,6 +45,10 @@ def spend(losses: Losses, claim: Claim) -> float:
     room = delta_of(claim) - delta
     if not math.isfinite(total + rho) or delta > delta_of(claim) * (1 + TOLERANCE):
         return math.inf
+    if total + rho > _HOPELESS and not isinstance(claim, ZCDP):
+        if isinstance(claim, DP):
+            return math.inf if rho and not claim.delta else total + rho
+        return math.sqrt(2 * (total + rho))
     if isinstance(claim, DP):
         if delta:
             room += TOLERANCE * claim.delta
@@ -51,7 +56,7 @@ def spend(losses: Losses, claim: Claim) -> float:
             return math.inf if rho else total
         if not total:
             return _gaussian_epsilon(math.sqrt(2 * rho), room)
-    elif not isinstance(claim, GDP):
+    elif isinstance(claim, ZCDP):
         # The Rényi divergence of either law, over its order, is largest at order one.
         return rho + float((laplace + np.expm1(-laplace)).sum() + (pure * np.tanh(pure / 2)).sum())
     elif not total:
@@ -71,8 +76,6 @@ def _gaussian_epsilon(mu: float, delta: float) -> float:
 
     if not mu or excess(0) <= 0:
         return 0.0
-    if mu > 1e4:
-        return mu * mu / 2
     return float(optimize.brentq(excess, 0, mu * (mu / 2 - special.ndtri(delta) + 1)))
 
 

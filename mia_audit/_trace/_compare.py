@@ -106,7 +106,7 @@ def compare(recording: Call, replay: Call, claim: Claim) -> Comparison:
             units = np.where(grid > 0, np.abs(before - after) / grid, 0.0)
             loss[(moved > 0) & (np.abs(units - np.rint(units)) > 1e-4)] = np.inf
             row[(geometric > 0) & (np.rint(units) == 1)] = _PURE
-        loss[np.isnan(loss)] = np.inf
+        loss[~(loss < 1e100)] = np.inf  # NaN too, and whatever would overflow in a sum.
         costs[row, np.arange(len(row))] = np.where(gaussian > 0, loss * loss / 2, loss)
         ratios = scales / np.abs(scales_before)
         rescaled = ~lone & (np.abs(ratios - 1) > np.maximum(1e-9, 16 * precision))

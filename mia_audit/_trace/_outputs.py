@@ -66,6 +66,8 @@ def _collect(value: Any, path: Path, parts: Parts) -> None:
         raise NotFollowedError("refers to itself, or is nested too deeply")
     elif isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and value.size:
         parts[path] = np.array(value)
+    elif isinstance(value, np.ndarray) and value.size and _holds_floats(value):
+        parts[path] = value.astype(float)  # pandas sums an empty table to objects.
     elif isinstance(value, set | frozenset):
         parts[path] = frozenset(value)
     elif type(value).__name__ == "NAType":
@@ -79,6 +81,10 @@ def _collect(value: Any, path: Path, parts: Parts) -> None:
                 _collect(item, (*path, key), parts)
         if len(parts) == before:
             parts[path] = ()
+
+
+def _holds_floats(objects: np.ndarray) -> bool:
+    return all(isinstance(item, float) for item in objects.flat)
 
 
 def _members(value: Any) -> Iterable[tuple[Any, Any]]:

@@ -25,7 +25,8 @@ def files(cli):
 
 def test_a_flag_exits_1_and_names_its_line(cli):
     run = cli(
-        f"trace release.py:unbounded {SEARCH} --epsilon 1 --rounds 60 --seed 0 --json --save r.mia --report r.html"
+        f"trace release.py:unbounded {SEARCH} --epsilon 1 --rounds 60 --seed 0 --json "
+        "--save r.mia --report r.html"
     )
     assert run.status == 1
     assert (run.json["verdict"], run.json["findings"][0]["line"]) == ("flagged", 3)

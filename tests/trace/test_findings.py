@@ -150,3 +150,19 @@ def test_a_marked_step_is_held_to_its_declaration():
 def test_a_part_of_a_declared_sensitivity_is_not_assumed_to_cost_less():
     result = trace(lambda data, rng: [own_laplace(data.sum(), 2, 1, rng) for _ in range(2)])
     assert result.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("claim", [PURE, APPROXIMATE, mia.GDP(1), mia.ZCDP(1)], ids=str)
+@pytest.mark.parametrize("value", [40.0, 5e3, 1e7, 1e200, 1e308, math.inf])
+def test_a_missing_clip_is_flagged_however_far_the_input_moves(claim, value):
+    def release(data, rng):
+        return data.sum() + rng.laplace(size=2), data.sum() + rng.normal()
+
+    assert trace(release, mia.Pair(VALUES, np.r_[VALUES, value]), claim, rounds=30).flagged
+
+
+def test_an_empty_table_is_no_other_kind_of_output():
+    def release(rows, rng):
+        return pd.DataFrame(rows, columns=["x"]).sum() + rng.laplace(size=1)
+
+    assert trace(release, mia.Pair([], [(1.0,)])).verdict == "nothing flagged"

@@ -1,4 +1,4 @@
-"""Real libraries. Those that pin older dependencies run where they are installed, as benchmarks do."""
+"""Real libraries. Those that pin older dependencies run only where they are installed."""
 
 import importlib.util
 
@@ -29,3 +29,12 @@ def test_an_unknown_version_matters_only_if_the_mechanism_uses_it(monkeypatch):
         lambda rows, rng: sum(rows) + rng.laplace(), mia.Pair([0], [1]), PURE, seed=0
     )
     assert unrelated.verdict == "nothing flagged"
+
+
+def test_a_csv_text_is_counted_in_lines():
+    import opendp.prelude as dp
+
+    dp.enable_features("contrib")
+    count = dp.t.make_split_lines() >> dp.t.then_count() >> dp.m.then_laplace(1.0)
+    pair = mia.Pair(["ann,1"], ["ann,1", "bob,2"])
+    assert mia.trace(lambda rows: count("\n".join(rows)), pair, PURE, rounds=30, seed=0).spent == 1

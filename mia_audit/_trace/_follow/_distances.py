@@ -9,6 +9,7 @@ import numpy as np
 
 from mia_audit._core._arrays import is_pandas, to_numpy
 from mia_audit._trace._follow._steps import DOUBLE, NotFollowedError
+from mia_audit.neighbours._compare import same
 
 _ROUNDING = 16  # A sum of many terms is off by a few units in the last place.
 
@@ -18,9 +19,9 @@ def shifts(a: Any, b: Any, precision: Any = DOUBLE) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         moved = np.abs(a - b)
         if not math.isfinite(moved.sum()):
-            same = (a == b) | (np.isnan(a) & np.isnan(b))
+            alike = (a == b) | (np.isnan(a) & np.isnan(b))
             a, b = np.nan_to_num([a, b], posinf=0, neginf=0)
-            moved = np.where(same, 0.0, np.where(np.isnan(moved), np.inf, moved))
+            moved = np.where(alike, 0.0, np.where(np.isnan(moved), np.inf, moved))
         slack = _ROUNDING * precision * np.maximum(np.abs(a), np.abs(b))
     # In double precision the slack is below the tolerance of every later comparison.
     return np.where(moved > slack, moved - slack * (precision > DOUBLE), 0.0)
@@ -59,6 +60,10 @@ def linf(a: Any, b: Any) -> float:
 
 
 def _rows(data: Any) -> list[str]:
+    if isinstance(data, str):  # A CSV file's text.
+        return data.splitlines()
+    if isinstance(data, Mapping):  # Columns by name.
+        return list(map(repr, zip(*map(_rows, data.values()), strict=False)))
     if isinstance(data, tuple) and data and all(hasattr(part, "shape") for part in data):
         return list(map(repr, zip(*map(_rows, data), strict=True)))
     rows = to_numpy(data).tolist() if hasattr(data, "shape") else data
@@ -84,7 +89,7 @@ def positions(a: Any, b: Any) -> float:
 
 
 def discrete(a: Any, b: Any) -> int:
-    return int(a != b)
+    return int(not same(a, b))
 
 
 NORMS: dict[str, Callable[[Any, Any], float]] = {

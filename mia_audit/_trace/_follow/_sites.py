@@ -51,7 +51,7 @@ class Sites:
         self._code: list[CodeType] = []  # Kept alive, so that no id in a key is used again.
 
     def here(self, root: FrameType | None, ours: int) -> Site:
-        """The chain of calls from `root` to here. The last `ours` frames are known to be our own."""
+        """The chain of calls from `root` to here, less the last `ours` frames, which are ours."""
         # Every draw and addition comes through here, and line numbers are slow to look up.
         key: tuple[int, ...] = ()
         frame: FrameType | None = sys._getframe(ours + 1)
