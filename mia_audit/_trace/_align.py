@@ -4,6 +4,7 @@ A loop over the keys in the data may meet them in another order, or meet one mor
 under which the outputs agree is a valid coupling, so a good guess is enough.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -20,6 +21,11 @@ def in_order(recording: Call, replay: Call) -> Alignment:
 
 
 def in_any_order(recording: Call, replay: Call) -> Alignment:
+    # The root prefers many exact matches to a chain of near ones.
+    return _by_stream(recording, replay, lambda costs: _in_any_order(np.sqrt(costs)))
+
+
+def cheapest(recording: Call, replay: Call) -> Alignment:
     return _by_stream(recording, replay, _in_any_order)
 
 
@@ -29,7 +35,7 @@ def across_lines(recording: Call, replay: Call) -> Alignment:
     return replay.streams if ours == theirs and LONE in replay.matches else {}
 
 
-GUESSES = in_order, in_any_order, across_lines  # The likeliest first.
+GUESSES = in_order, in_any_order, cheapest, across_lines  # The likeliest first.
 
 
 def _by_stream(
@@ -37,17 +43,25 @@ def _by_stream(
 ) -> Alignment:
     alignment = {}
     before, after = (np.nan_to_num(call.inputs).clip(-1e100, 1e100) for call in (recording, replay))
-    scales = [np.abs(call.scales) for call in (recording, replay)]
+    old_scales, scales = np.abs(recording.scales), np.abs(replay.scales)
+    # Streams of equal lengths are taken for one loop's, such as each key's count and sum.
+    loops = defaultdict(list)
     for stream, positions in replay.streams.items():
-        ours, theirs = np.asarray(positions), np.asarray(recording.streams.get(stream, ()), int)
-        if not 0 < len(ours) * len(theirs) <= _MOST_CELLS:
+        loops[len(positions), len(recording.streams.get(stream, ()))].append(stream)
+    for (rows, columns), streams in loops.items():
+        if not 0 < rows * columns <= _MOST_CELLS:
             continue
-        costs = np.abs(after[ours, None] - before[theirs])
-        costs += (1 + costs.max()) * ~np.isclose(scales[1][ours, None], scales[0][theirs])
-        found = matcher(costs)
-        chosen = np.where(found == LONE, LONE, theirs[found])
-        if not np.array_equal(chosen, np.asarray(replay.matches)[ours]):
-            alignment[stream] = chosen.tolist()
+        sides = [(np.asarray(replay.streams[s]), np.asarray(recording.streams[s])) for s in streams]
+        costs, unlike = np.zeros((rows, columns)), np.zeros((rows, columns), bool)
+        for ours, theirs in sides:
+            unit = np.where(scales[ours] > 1e-100, scales[ours], 1.0)[:, None]
+            costs += np.abs(after[ours, None] - before[theirs]) / unit
+            unlike |= ~np.isclose(scales[ours, None], old_scales[theirs])
+        found = matcher(costs + (1 + costs.max()) * unlike)
+        for stream, (ours, theirs) in zip(streams, sides, strict=True):
+            chosen = np.where(found == LONE, LONE, theirs[found])
+            if not np.array_equal(chosen, np.asarray(replay.matches)[ours]):
+                alignment[stream] = chosen.tolist()
     return alignment
 
 
@@ -73,9 +87,9 @@ def _in_order(costs: np.ndarray) -> np.ndarray:
 
 def _in_any_order(costs: np.ndarray) -> np.ndarray:
     rows, columns = np.indices(costs.shape)
-    # The root prefers many exact matches to a chain of near ones; ties keep their order.
+    # Ties keep their order.
     ties = 1e-9 * ((rows - columns) / max(costs.shape)) ** 2
-    chosen_rows, chosen_columns = optimize.linear_sum_assignment(np.sqrt(costs) + ties)
+    chosen_rows, chosen_columns = optimize.linear_sum_assignment(costs + ties)
     found = np.full(len(costs), LONE)
     found[chosen_rows] = chosen_columns
     return found

@@ -94,6 +94,7 @@ def compare(recording: Call, replay: Call, claim: Claim) -> Comparison:
     after, scales = np.asarray(replay.inputs), np.abs(replay.scales)
     gaussian, geometric, grid, precision = _per_value(replay)
     moved = np.where(lone, 0.0, shifts(before, after, precision))
+    moved[moved > 1e300] = np.inf  # It would overflow in a sum.
     unmatched = np.ones(len(recording.inputs) + 1, bool)
     unmatched[matches] = False
 

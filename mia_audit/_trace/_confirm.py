@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mia_audit._trace._compare import BRANCH, BUDGET, OUTPUT, Comparison, Suspicion
+from mia_audit._trace._compare import BRANCH, BUDGET, OUTPUT, THRESHOLD, Comparison, Suspicion
 from mia_audit._trace._follow._call import Call
 from mia_audit._trace._follow._sites import Place, Site, owner_of
 from mia_audit._trace._follow._steps import NotFollowedError, SharedDraw
 from mia_audit._trace._outputs import Attribute, Change, close, parts_of
-from mia_audit._trace._tracer import Tracer, Trial
+from mia_audit._trace._tracer import UNMATCHED, Tracer, Trial
 from mia_audit.neighbours._compare import parts_of as parts_of_data
 
 UNREPEATABLE = (
@@ -88,6 +88,11 @@ def confirm(tracer: Tracer, trial: Trial, repeats: int, idle: list[Site]) -> Cha
         if not (all(p.found.suspicions for p in probes) and tracer.repeats(0, 1, ordinary, True)):
             raise UnconfirmedError(_hidden_by(draws[0]))
     kinds = {suspicion.kind: suspicion for suspicion in found.suspicions}
+    if THRESHOLD in kinds or (trial.alignment and not found.changes):
+        # Which matching makes the outputs agree can depend on the noise.
+        for probe in probes:
+            if not probe.found.suspicions or probe.found.gaps:
+                raise UnconfirmedError(UNMATCHED)
     if BUDGET in kinds:
         _check_noised_once(found)
     if BRANCH in kinds:
@@ -122,6 +127,23 @@ def _check_branch(suspicion: Suspicion, probes: list[Trial], idle: list[Site]) -
         raise UnconfirmedError(
             f"The steps at {suspicion.site} differed between the sides, but only now and then."
         )
+    # If both sides run these steps, a wrong matching could be what changes the output. It could
+    # not change the output's size, nor leave one side without noise.
+    if suspicion.observed and suspicion.allowed:
+        resized = 2 * sum(probe.size_change > 0 for probe in probes) > len(probes)
+        if not (resized or _has_exact_side(probes)):
+            raise UnconfirmedError(UNMATCHED)
+
+
+def _has_exact_side(probes: list[Trial]) -> bool:
+    # An unmatched value is replayed without noise, so then only the recording can tell.
+    sides = (0,) if any(probe.found.lone.any() for probe in probes) else (0, 1)
+    for change, side in itertools.product(probes[0].found.changes, sides):
+        again = [c.sides[side] for p in probes for c in p.found.changes if c[:2] == change[:2]]
+        is_value = change.sides != (None, None) and not isinstance(change.sides[side], str)
+        if is_value and len(again) == len(probes) and all(close(v, again[0]) for v in again):
+            return True
+    return False
 
 
 def _joined_later(site: Site) -> str:

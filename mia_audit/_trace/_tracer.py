@@ -21,6 +21,10 @@ from mia_audit._trace._follow._steps import GAUSSIAN, NotFollowedError, Step
 from mia_audit._trace._outputs import changes, contents, parts_of
 from mia_audit.neighbours._pair import Pair
 
+UNMATCHED = (
+    "The steps could not be matched between the sides. Add the noise to a pandas Series, whose "
+    "index says which value is which."
+)
 _REFINEMENTS = 3
 _NEVER = 1e-30  # The chance that stands for a delta of zero.
 _MOST_THRESHOLDS = 4  # Kinds of lone key that are probed on one pair.
@@ -46,6 +50,18 @@ class Trial:
     recorded_side: int
     found: Comparison
     alignment: Alignment | None = None
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether another matching of the steps could show less."""
+        return bool(self.found.suspicions or (self.found.doubts and self.found.lone.any()))
+
+    @property
+    def size_change(self) -> int:
+        """How many more values one output has than the other."""
+        outputs = self.found.recording.output, self.found.replay.output
+        first, second = (sum(map(np.size, output.values())) for output in outputs)
+        return abs(first - second)
 
 
 class Tracer:
@@ -126,11 +142,8 @@ class Tracer:
             if not (recording.uncentred | replay.uncentred) & self.memory.centred:
                 break
         trial = Trial(number, recorded_side, compare(recording, replay, self.claim))
-        if trial.found.suspicions and not trial.found.gaps:
-            trial = self._realigned(trial)
-        if trial.found.lone.any() and not (trial.found.changes or trial.found.gaps):
-            self._check_thresholds(trial)
-        return trial
+        self._check_thresholds(trial)
+        return self._realigned(trial) if trial.is_unsettled and not trial.found.gaps else trial
 
     def replay(self, trial: Trial, lone_noise: LoneNoise | None = None) -> Call:
         side, recording = 1 - trial.recorded_side, trial.found.recording
@@ -148,12 +161,14 @@ class Tracer:
                     break
                 trial = Trial(first.number, first.recorded_side, first.found, alignment)
                 trial.found = compare(recording, self.replay(trial), self.claim)
-                if not (trial.found.suspicions or trial.found.gaps):
+                self._check_thresholds(trial)
+                if not (trial.is_unsettled or trial.found.gaps):
                     return trial
                 trials.append(trial)
         if agreeing := [trial for trial in trials if not trial.found.changes]:
             return min(agreeing, key=lambda trial: np.nan_to_num(trial.found.spent, nan=math.inf))
-        found = first.found
+        best = min(trials, key=lambda trial: (trial.size_change, len(trial.found.changes)))
+        found = best.found
 
         def same_values(trial: Trial, keys: bool) -> bool:
             ours, theirs = trial.found.replay.output, recording.output
@@ -166,15 +181,14 @@ class Tracer:
                 "before the noise is added, and the output by key."
             )
         elif len(trials) > 1 and any(same_values(trial, keys=False) for trial in trials):
-            found.gaps.append(
-                "The steps could not be matched between the sides. Add the noise to a pandas "
-                "Series, whose index says which value is which."
-            )
-        return first
+            found.gaps.append(UNMATCHED)
+        return best
 
     def _check_thresholds(self, trial: Trial) -> None:
         """Values that one side lacks stayed hidden without noise. Do they with chance 1 - delta?"""
         found, replay = trial.found, trial.found.replay
+        if found.suspicions or found.gaps or not found.lone.any():
+            return
         kinds: dict[tuple[Any, float], int] = {}
         for at in np.flatnonzero(found.lone).tolist():
             step = replay.step_at(at)

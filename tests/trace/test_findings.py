@@ -166,3 +166,32 @@ def test_an_empty_table_is_no_other_kind_of_output():
         return pd.DataFrame(rows, columns=["x"]).sum() + rng.laplace(size=1)
 
     assert trace(release, mia.Pair([], [(1.0,)])).verdict == "nothing flagged"
+
+
+def counts_and_sums(rows, rng):
+    out = {}
+    for page in sorted({page for page, _ in rows}):
+        spends = [spend for other, spend in rows if other == page]
+        count, total = len(spends) + rng.laplace(), sum(spends) + rng.laplace()
+        if count > 13:
+            out[page] = count, total
+    return out
+
+
+@pytest.mark.parametrize(
+    ("others", "target"),
+    [([("f", 0)] * 2, ("b", 0)), ([("g", 0)] * 60, ("c", 0))],
+    ids=["the new key looks like the old", "their sums tie"],
+)
+def test_a_wrong_matching_of_keys_is_no_finding(others, target):
+    result = trace(counts_and_sums, mia.Pair(others, [*others, target]), mia.DP(2, 1e-5))
+    assert result.verdict == "nothing flagged"
+
+
+def test_an_empty_group_without_noise_is_a_branch():
+    def release(data, rng):
+        groups = np.histogram(data, 3, (0, 3))[0]
+        return [count + rng.laplace() if count else 0.0 for count in groups]
+
+    pair = mia.Pair([0.5, 2.5, 2.5], [0.5, 2.5, 2.5, 1.5])
+    assert [finding.kind for finding in trace(release, pair).findings] == ["branch"]
