@@ -42,6 +42,9 @@ if TYPE_CHECKING:
     from mia_audit._leakage._sweep import leakage_sweep
     from mia_audit._leakage._sweep_result import LeakageSweep
     from mia_audit._results._archive import load
+    from mia_audit._trace._follow._marked import noisy_step
+    from mia_audit._trace._job import trace
+    from mia_audit._trace._result import Finding, TraceResult
     from mia_audit.neighbours._pair import Pair
     from mia_audit.stats._scores import Scores
 
@@ -54,8 +57,10 @@ _HOMES = _record.HOMES | {
     "leakage_curves": "_leakage._job",
     "leakage_sweep": "_leakage._sweep",
     "load": "_results._archive",
+    "noisy_step": "_trace._follow._marked",
     "play": "_game._play",
     "rank_canaries": "_leakage._ranking",
+    "trace": "_trace._job",
 }
 
 # `training` is public too, but a star import must work without torch.
@@ -64,11 +69,13 @@ __all__ = [
     "GDP",
     "ZCDP",
     "AuditResult",
+    "Finding",
     "LeakageCurves",
     "LeakageSweep",
     "Pair",
     "RandomDataset",
     "Scores",
+    "TraceResult",
     "Witness",
     "__version__",
     "audit",
@@ -83,6 +90,7 @@ __all__ = [
     "mechanisms",
     "models",
     "neighbours",
+    "noisy_step",
     "play",
     "populations",
     "rank_canaries",
@@ -90,6 +98,7 @@ __all__ = [
     "stats",
     "testing",
     "theory",
+    "trace",
 ]
 
 

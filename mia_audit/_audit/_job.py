@@ -9,11 +9,12 @@ from mia_audit._audit._conclude import Played, conclude
 from mia_audit._audit._measure import measure_all
 from mia_audit._audit._result import AuditResult
 from mia_audit._audit._resume import stale_blocks_note
-from mia_audit._audit._setup import Setup, checked_games
+from mia_audit._audit._setup import Setup
 from mia_audit._core import _checks
 from mia_audit._core._claims import Claim, check_claim
 from mia_audit._core._protocols import Mechanism, Score, check_callable, check_mechanism
 from mia_audit._game._crafters import Game
+from mia_audit._game._games import checked_games
 from mia_audit._game._play import check_rounds, identity
 from mia_audit._run._runner import Folder, Runner
 from mia_audit.errors import InputError

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from mia_audit._core._version import __version__
-from mia_audit.cli import _audit, _bandit, _demo, _leakage, _model, _rank, _scores
+from mia_audit.cli import _audit, _bandit, _demo, _leakage, _model, _rank, _scores, _trace
 from mia_audit.cli._supervisor import supervise
 
 app = typer.Typer(
     help="Test privacy claims by playing membership inference games.",
-    epilog="Exit status: 0 done or not refuted, 1 violated, 2 any error, 3 inconclusive.",
+    epilog="Exit status: 0 done or not refuted, 1 violated or flagged, 2 error, 3 inconclusive.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(_demo.demo)
 app.command()(_audit.audit)
+app.command()(_trace.trace)
 app.command()(_scores.scores)
 app.command()(_rank.rank)
 app.command()(_leakage.leakage)

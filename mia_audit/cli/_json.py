@@ -27,7 +27,7 @@ def plain_form(value: Any) -> Any:
         names = [field.name for field in dataclasses.fields(value) if field.name[0] != "_"]
         if isinstance(value, Witness) and value.lower_bound is None:  # Not from `audit`, or old.
             names.remove("lower_bound")
-        names += [name for name in ("violated", "table") if hasattr(value, name)]
+        names += [name for name in ("violated", "flagged", "table") if hasattr(value, name)]
         kind = {"kind": type(value).__name__} if isinstance(value, Claim) else {}
         return kind | {name: getattr(value, name) for name in names}
     if hasattr(value, "columns"):

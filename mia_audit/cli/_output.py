@@ -18,7 +18,7 @@ from mia_audit.cli._options import Output
 from mia_audit.errors import AuditWarning, InputError, MiaAuditError
 
 ERROR = 2
-STATUS = {"violated": 1, "inconclusive": 3}
+STATUS = {"violated": 1, "flagged": 1, "inconclusive": 3}
 
 
 def tell(label: str, text: object) -> None:
