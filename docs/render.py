@@ -3,11 +3,11 @@
 import base64
 import io
 import tempfile
+import warnings
 from pathlib import Path
 
 import nbformat
 import numpy as np
-import pandas as pd
 from nbclient import NotebookClient
 from PIL import Image
 from sklearn.datasets import load_breast_cancer
@@ -15,6 +15,7 @@ from sklearn.datasets import load_breast_cancer
 import mia_audit as mia
 from mia_audit._results._figure import png
 from mia_audit._results._style import GREY, panels
+from mia_audit.errors import AuditWarning
 
 ROOT = Path(__file__).parents[1]
 # Viewers strip a report's styles, so a stored notebook shows a result as its text and its plot.
@@ -31,22 +32,22 @@ def small(picture: bytes) -> bytes:
     return buffer.getvalue()
 
 
-def spend_on_page_a(table: pd.DataFrame, rng: np.random.Generator) -> float:
-    return table["spend"][table["page"] == "a"].clip(0, 5).sum() + rng.laplace(scale=5)
+def private_mean(data: np.ndarray, rng: np.random.Generator) -> float:
+    """It has half the noise that it needs."""
+    return np.clip(np.nan_to_num(data), -1, 1).mean() + rng.laplace(scale=1 / len(data))
 
 
 def overview() -> bytes:
-    """One panel for each of the three jobs. The audit is of the README's first example."""
+    """One panel for each of the three jobs."""
     figure, (audited, ranked, swept) = panels(count=3)
     figure.set_size_inches(12.5, 3.7)
 
-    visits = pd.DataFrame({"user": [1, 2, 2, 3], "page": list("abab"), "spend": [1, 2, 0.5, 4]})
-    game = mia.neighbours.search(visits, relation="add-remove", user="user", bounds=(0, 5))
-    mia.audit(spend_on_page_a, game, mia.DP(1.0), seed=0).plot(ax=audited)
-    audited.set_title("Audit: the attack beats the claim")
+    game = mia.neighbours.search(np.zeros(20), relation="replace", bounds=(-1, 1))
+    mia.audit(private_mean, game, mia.DP(1.0), rounds=40_000, seed=0).plot(ax=audited)
+    audited.set_title("Audit: a mean with too little noise")
 
     table = load_breast_cancer(as_frame=True).data
-    advantage = mia.rank_canaries(table, n=100)["advantage"]
+    advantage = mia.rank_canaries(table, n=100)["advantage"].sort_values(ascending=False)
     places = np.unique(np.geomspace(1, len(table), 14).round().astype(int))
     measured = [
         mia.leakage_curves(table.drop(index=row), table.loc[row], n=100, seed=row)
@@ -56,14 +57,15 @@ def overview() -> bytes:
     found = [curves.empirical_advantage for curves in measured]
     ranked.plot(places, found, "o", color=GREY, label="measured")
     ranked.set(xscale="log", xlabel="place in the ranking", ylabel="advantage", ylim=(0, 1.03))
-    ranked.set_title("Rank: whom a mean of 100 patients exposes")
+    ranked.set_title("Rank: whom a mean of 100 exposes")
     ranked.legend(edgecolor="none")
 
     row = advantage.index[50]
     mia.leakage_sweep(
         table.drop(index=row), table.loc[row], n=100, over={"n": [10, 30, 100, 300, 1000]}, seed=0
     ).plot(ax=swept)
-    swept.set_title("Compare: one patient, in larger studies")
+    swept.set_title("", loc="left")
+    swept.set_title("Compare: one record, in larger means")
     return small(png(figure, dpi=100))
 
 
@@ -88,6 +90,7 @@ def store_outputs(path: Path) -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", AuditWarning)  # They doubt the normal limit for rare rows.
     (ROOT / "docs" / "overview.png").write_bytes(overview())
     for notebook_path in sorted((ROOT / "notebooks").glob("*.ipynb")):
         store_outputs(notebook_path)

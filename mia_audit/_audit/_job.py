@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from mia_audit._audit._advice import trace_advice
 from mia_audit._audit._choose import choose
 from mia_audit._audit._conclude import Played, conclude
 from mia_audit._audit._measure import measure_all
@@ -101,7 +102,9 @@ def audit(
         search=game if isinstance(game, Search) else None,
     )
     running = {"n_jobs": n_jobs, "checkpoint": checkpoint, "progress": progress, "timeout": timeout}
-    return conclude(play_audit(setup, seed=seed, **running))
+    played = play_audit(setup, seed=seed, **running)
+    result = conclude(played)
+    return dataclasses.replace(result, advice=trace_advice(result, played.choice))
 
 
 def play_audit(setup: Setup, **run_options: Any) -> Played:

@@ -44,6 +44,8 @@ class AuditResult(Result):
         The final rounds, which the bound comes from.
     assumptions, notes : tuple of str
         What the verdict rests on and what was not tested; and what was noticed on the way.
+    advice : str
+        Empty, unless `trace` could settle what this audit left open.
     mechanism, options, seed, versions
         What is needed to repeat the run.
     """
@@ -68,6 +70,7 @@ class AuditResult(Result):
     versions: dict[str, str] = field(default_factory=versions)
     further_witnesses: tuple[Witness, ...] = ()
     user: Any = None
+    advice: str = ""
 
     @property
     def witnesses(self) -> tuple[Witness, ...]:
@@ -112,6 +115,8 @@ class AuditResult(Result):
         facts["Rounds"] = f"{rounds}, which could show at most {most}"
         if self.seed is not None:
             facts["Seed"] = str(self.seed)
+        if self.advice:
+            facts["Next"] = self.advice
         options = {key: repr(value) for key, value in self.options.items()}
         return Summary(
             f"Audit of {self.mechanism}",

@@ -10,6 +10,7 @@ from mia_audit._core._text import percent
 from mia_audit.stats._bounds import Bound
 
 VIOLATED, NOT_REFUTED, INCONCLUSIVE = "violated", "not refuted", "inconclusive"
+_STRONG_FROM, WEAK_BELOW = 0.7, 0.3  # Shares of the claim that an attack shows.
 _TONES = {VIOLATED: "alarm", INCONCLUSIVE: "caution"}
 
 
@@ -132,9 +133,9 @@ def word(
 def _strength(bound: float, claim: Claim) -> str:
     share = bound / claim.value if claim.value else 0.0
     shown = f"it showed {math.floor(100 * share)}% of the claimed {claim.parameter}"
-    if share >= 0.7:
+    if share >= _STRONG_FROM:
         return f"Strong: {shown}, so a much larger leak of the same kind would have been caught."
-    if share >= 0.3:
+    if share >= WEAK_BELOW:
         return f"Moderate: {shown}, so a leak of twice the claim might have been missed."
     return (
         f"Weak: {shown}. Either the mechanism is far more private than claimed, or this attack "

@@ -25,16 +25,8 @@ def checked_games(game: Any, claim: Claim) -> list[Game]:
             "The pairs mix the 'replace' and 'add-remove' relations, and one epsilon cannot be "
             "meant for both. Keep the pairs of the relation that the claim is for."
         )
-    if (
-        len(
-            {
-                game.user is None
-                for game in games
-                if isinstance(game, Pair) and game.relation != "custom"
-            }
-        )
-        > 1
-    ):
+    checked = [one for one in games if isinstance(one, Pair) and one.relation != "custom"]
+    if len({pair.user is None for pair in checked}) > 1:
         raise InputError(
             "Some pairs differ in a person (user=) and others in one record, and one epsilon "
             "cannot be meant for both. Give every pair the unit that the claim is for."

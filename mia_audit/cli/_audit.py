@@ -60,7 +60,10 @@ def audit(
             **vars(auditing),
             **running.keywords(),
         )
-        if witness is not None:
-            with writing(witness, "the witness") as file:
-                file.write(result.witness.code().encode())
-    output.finish(result, out, save, decisions=decisions, flags=flags.given())
+
+    def write_witness(path: Path) -> None:
+        with writing(path, "the witness") as file:
+            file.write(result.witness.code().encode())
+
+    code = witness, write_witness
+    output.finish(result, out, save, code, decisions=decisions, flags=flags.given())

@@ -46,11 +46,12 @@ def model(
     with output.working(csv, save, out.report, inputs=inputs):
         from mia_audit._core import _checks
         from mia_audit._leakage._ranking_report import labelled
-        from mia_audit._tables._export import write_csv
+        from mia_audit._tables._export import check_csv_name, write_csv
         from mia_audit.cli._json import plain_form
         from mia_audit.models import exposure
         from mia_audit.models._estimators import FitFailed
 
+        check_csv_name(csv)
         top = None if top is None else _checks.count("--top", top)
         X, y, owners, decisions = _read(table, target, groups, ids, flags)
         learner = _load_estimator(estimator)
@@ -75,12 +76,11 @@ def model(
                 "mia_audit.models.exposure gives it in Python."
             ) from None
         rows = labelled(result.records.iloc[:top])
-        if csv is not None:
-            write_csv(rows, csv)
         fields = plain_form(result) | {"records": rows, "attacks": result.attacks.reset_index()}
         fields |= {"power_1pct": result.power(0.01), "power_0.1pct": result.power(0.001)}
     given = flags.given() | {"target": target, "estimator": estimator, "groups": groups, "id": ids}
-    output.finish(result, out, save, decisions=decisions, flags=given, as_json=fields)
+    ranking = csv, lambda path: write_csv(rows, path)
+    output.finish(result, out, save, ranking, decisions=decisions, flags=given, as_json=fields)
 
 
 def _read(

@@ -152,7 +152,7 @@ def finish(
     result: Any,
     out: Output,
     save: Path | None = None,
-    *,
+    *files: tuple[Path | None, Callable[[Path], object]],
     decisions: Sequence[str] = (),
     flags: Mapping[str, Any] | None = None,
     summary: Summary | None = None,
@@ -160,7 +160,7 @@ def finish(
 ) -> None:
     """Print a result, write its files, and exit with its verdict's status.
 
-    A command with more to say gives its own `summary`, and its own value to print `as_json`.
+    A command with more to say gives its own `files`, `summary` and value to print `as_json`.
     """
     from mia_audit._results._base import summary_of
     from mia_audit.cli._json import to_json
@@ -172,5 +172,6 @@ def finish(
         text,
         (save, lambda path: result.save(path)),
         (out.report, lambda path: write_report(path, summary, result.plot(), decisions, flags)),
+        *files,
     )
     raise typer.Exit(STATUS.get(getattr(result, "verdict", ""), 0))

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ import numpy as np
 from mia_audit._core import _checks
 from mia_audit._core._arrays import is_pandas
 from mia_audit._core._claims import DP, GDP, Claim, check_claim
-from mia_audit._core._protocols import check_callable, name_of
+from mia_audit._core._protocols import check_callable, name_of, signature_of
 from mia_audit._trace._follow._call import current
 from mia_audit._trace._follow._distances import NORMS
 from mia_audit._trace._follow._steps import Cost, Declared
@@ -45,7 +44,7 @@ def _reader(name: str, setting: Any, known: list[str]) -> Callable[[dict[str, An
     """A setting as a function of the step's arguments."""
     if not callable(setting):
         return lambda arguments: setting
-    wanted = list(inspect.signature(setting).parameters)
+    wanted = list(signature_of(setting).parameters)
     if unknown := [word for word in wanted if word not in known]:
         raise InputError(
             f"{name} asks for the argument {unknown[0]!r}, and the step has: {', '.join(known)}."
@@ -100,7 +99,7 @@ def noisy_step(
 
     def mark(function: Function) -> Function:
         check_callable("noisy_step's target", function)
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         names = list(signature.parameters)
         _checks.one_of(f"input, an argument of {name_of(function)},", input, names)
         read_sensitivity = _reader("sensitivity", sensitivity, names)
