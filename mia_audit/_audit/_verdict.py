@@ -10,7 +10,7 @@ from mia_audit._core._text import percent
 from mia_audit.stats._bounds import Bound
 
 VIOLATED, NOT_REFUTED, INCONCLUSIVE = "violated", "not refuted", "inconclusive"
-_STRONG_FROM, WEAK_BELOW = 0.7, 0.3  # Shares of the claim that an attack shows.
+STRONG_FROM, WEAK_BELOW = 0.7, 0.3  # Shares of the claim that an attack shows.
 _TONES = {VIOLATED: "alarm", INCONCLUSIVE: "caution"}
 
 
@@ -133,7 +133,7 @@ def word(
 def _strength(bound: float, claim: Claim) -> str:
     share = bound / claim.value if claim.value else 0.0
     shown = f"it showed {math.floor(100 * share)}% of the claimed {claim.parameter}"
-    if share >= _STRONG_FROM:
+    if share >= STRONG_FROM:
         return f"Strong: {shown}, so a much larger leak of the same kind would have been caught."
     if share >= WEAK_BELOW:
         return f"Moderate: {shown}, so a leak of twice the claim might have been missed."

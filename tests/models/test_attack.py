@@ -81,3 +81,13 @@ def test_doubtful_sets_are_noted(others, note):
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         models.attack(**{"fitted": tree(*MEMBERS), "members": MEMBERS, "others": OTHERS} | change)
+
+
+def test_a_model_that_gives_everyone_away_has_intervals_near_one():
+    from sklearn.neighbors import KNeighborsRegressor
+
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 3)), rng.normal(size=200)
+    result = models.exposure(KNeighborsRegressor(1), X, y, references=8, targets=8, seed=0)
+    assert result.power(0.2) == 1
+    assert result.power(0.2).low > 0.9

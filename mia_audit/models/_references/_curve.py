@@ -94,6 +94,7 @@ class Curve:
             freedom = len(left_out) - 1
             variance = freedom * np.var(left_out, axis=0) * fold.inflation
             squared = squared + special.stdtrit(freedom, 1 - alpha / 2) ** 2 * variance
-        size = value * (1 - value) / (squared + 1e-18)
+        # A rate of exactly 0 or 1 would stand for no observations at all.
+        size = np.maximum(value * (1 - value), 1 / len(self._member)) / (squared + 1e-18)
         low, short = (_roc.wilson_low(rate * size, size, 1) for rate in (value, 1 - value))
         return value, low, 1 - short
