@@ -71,7 +71,7 @@ def test_a_fixed_seed_is_a_violation_and_is_named():
 
 def test_a_constant_output_is_not_accused_but_is_named():
     result = mia.audit(lambda x: 3, PAIR, CLAIM, rounds=500, seed=0)
-    assert (result.verdict, result.epsilon_lower) == ("not refuted", 0)
+    assert (result.verdict, result.epsilon_lower) == ("inconclusive", 0)
     assert "deterministic" in str(result)
 
 

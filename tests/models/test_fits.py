@@ -59,7 +59,7 @@ def test_finished_fits_survive_a_failure(tmp_path, monkeypatch):
     with pytest.raises(MechanismError, match=r"(?s)finished fits are kept.*disk went away"):
         models.exposure(TREE, X, Y, checkpoint=tmp_path, **QUICK)
     calls.clear()
-    budget = 2
+    budget = 4  # The last pair, and a stored one that is fitted again to check the checkpoint.
     assert models.exposure(TREE, X, Y, checkpoint=tmp_path, **QUICK).auc == whole.auc
 
 

@@ -96,6 +96,7 @@ def test_a_ranking_has_the_means_columns_and_names_the_reason():
     assert list(ranking["perfectly_exposed"][:2]) == [True, False]
     assert [text.split(",")[0] for text in ranking["top_columns"][:2]] == ["town", "x3"]
     assert ranking["advantage"].is_monotonic_decreasing
+    assert list(ranking["law"][:2]) == ["finite", "normal"]
     noisy = models.rank_canaries(LinearRegression(), frame, Y, n=200, noise=1000)
     assert noisy["advantage"].max() < 0.1
 

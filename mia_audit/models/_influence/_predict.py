@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mia_audit._leakage._predictions import DOUBTFUL, FINITE, NORMAL
 from mia_audit.models._influence._families import Logistic
 from mia_audit.models._influence._formula import Attacker, Influence
 from mia_audit.models._influence._problem import Problem
@@ -34,6 +35,7 @@ class Prediction:
     weights: np.ndarray  # Of the linear attack.
     move: np.ndarray
     first_order: np.ndarray
+    law: np.ndarray  # FINITE where refits gave it, DOUBTFUL where they were needed and not made.
     doubts: tuple[str, ...]
 
 
@@ -76,17 +78,21 @@ def predict(
     doubts = list(_doubts(influence, loss, noises[0], can_refit))
 
     rare = np.flatnonzero(_in_rare_columns(problem)[entries] & (not classifier))
+    law = np.full(
+        len(entries), (FINITE if can_refit else DOUBTFUL) if classifier else NORMAL, object
+    )
+    law[rare] = DOUBTFUL
     if len(rare) and can_refit and problem.n * len(problem.penalty) ** 2 <= _MOST_REFIT_WORK:
         rare = np.sort(rare[np.argsort(-figures[0, rare])[:_MOST_RARE_ROWS]])
         sampled = shadows(rare).samples(added[:, rare])
-        figures[:, rare] = sampled.figures()
+        figures[:, rare], law[rare] = sampled.figures(), FINITE
         curve = np.array(sampled.roc())[:, 0] if rare[0] == 0 else curve
     else:
         advance(0.0 if classifier and can_refit else 0.8)
         doubts += [_RARE_DOUBT] * bool(len(rare))
     move = np.vstack([aim.move for aim in aims])
     first_order = np.concatenate([aim.first_order for aim in aims])
-    return Prediction(figures, curve, weights[0], move, first_order, tuple(doubts))
+    return Prediction(figures, curve, weights[0], move, first_order, law, tuple(doubts))
 
 
 def _in_rare_columns(problem: Problem) -> np.ndarray:

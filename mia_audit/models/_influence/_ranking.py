@@ -10,6 +10,7 @@ from scipy import special
 from mia_audit._core import _checks
 from mia_audit._core._hints import DataFrame
 from mia_audit._core._progress import Progress
+from mia_audit._leakage._predictions import LAWS
 from mia_audit._leakage._ranking import predicted_columns
 from mia_audit.errors import AuditWarning
 from mia_audit.models._influence._formula import Influence
@@ -78,10 +79,9 @@ def rank_canaries(
         chosen = [lone[row]] if exposed[row] else _top_columns(problem, found, row)
         reasons[row] = ", ".join(dict.fromkeys(problem.columns[j] for j in chosen))
     columns = predicted_columns(squared, equivalent_score(curves["advantage"]), 1.0) | curves
-    ranking = pd.DataFrame(
-        {**columns, "perfectly_exposed": exposed, "top_columns": pd.Categorical(reasons)},
-        problem.index,
-    ).iloc[order]
+    words = {"top_columns": pd.Categorical(reasons), "law": pd.Categorical(found.law, LAWS)}
+    ranking = pd.DataFrame({**columns, "perfectly_exposed": exposed, **words}, problem.index)
+    ranking = ranking.iloc[order]
     ranking.attrs = {"n": problem.n, "subsample": 1.0, "noise": noise, "seed": seed}
     ranking.attrs |= {"decisions": list(problem.decisions), "notes": list(found.doubts)}
     return ranking
