@@ -19,6 +19,9 @@ from mia_audit.scores._learned._simple import row_hashes
 
 _FLUKE_RATE = 0.2  # How often noise alone may give a positive effect, per group of columns.
 _MOST_OUTCOMES = 8  # Values of a discrete column that each get an indicator.
+# Noise of another scale leaks without limit in the tails, so it outweighs a shift that looks as
+# large. Only shared noise measures it well enough for that.
+_SCALE_WEIGHT = 3.0
 _BY_POSITION = ("numbers|", "labels|")
 
 
@@ -87,9 +90,8 @@ def _group_effect(fields: Payload, member: np.ndarray, shared: bool, norm: int) 
         found.append(
             float(np.sum(shifts[shifts > 0] ** norm) ** (1 / norm)) or shifts.max(initial=-np.inf)
         )
-        found.append(
-            _gaps(_log_deviations(values, member, shared), member, False).max(initial=-np.inf)
-        )
+        scales = _gaps(_log_deviations(values, member, shared), member, False)
+        found.append(scales.max(initial=-np.inf) * (_SCALE_WEIGHT if shared else 1))
         if not shared:  # Ranks withstand outliers, which shared noise would have cancelled.
             ranks = scipy.stats.rankdata(values, axis=0)
             found.append(_gaps(ranks, member, shared).max(initial=-np.inf))

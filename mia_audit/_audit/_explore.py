@@ -150,8 +150,10 @@ class Explorer:
             if not generations:
                 self._confirm_best(rounds)
             self._look_for_decisive(pilot.contenders)
+            if self.decisive is not None:
+                return
             self._free_memory()
-            if self.decisive is not None or not generations:
+            if not generations:
                 return
             # Some rounds are held back, so that the last generation's best can rise too.
             affordable = (self.left - reserve) // (rounds * _PROMOTION_COST)

@@ -10,7 +10,8 @@ def is_pandas(value: Any) -> bool:
 
 
 def is_tensor(value: Any) -> bool:
-    return hasattr(value, "detach")
+    # On a DataFrame itself the lookup is slow, and would find a column of that name.
+    return hasattr(type(value), "detach")
 
 
 def as_frame(table: Any) -> Any:
@@ -25,7 +26,7 @@ def dense(value: Any) -> Any:
         # NumPy has no bfloat16 and no 8-bit floats; single precision holds them exactly.
         narrow = str(tensor.dtype).startswith(("torch.bfloat", "torch.float8"))
         return (tensor.float() if narrow else tensor).numpy()
-    return value.toarray() if hasattr(value, "toarray") else value
+    return value.toarray() if hasattr(type(value), "toarray") else value
 
 
 def to_numpy(value: Any) -> np.ndarray:

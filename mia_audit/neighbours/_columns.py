@@ -1,6 +1,7 @@
 """The values that a made-up record may have in each column."""
 
 import datetime
+import functools
 import re
 import uuid
 from collections.abc import Iterable, Mapping, Set
@@ -18,6 +19,7 @@ _HUGE, _WIDEST = 1e12, 1e150
 _MOST_UNNAMED_KEYS = 20  # Whole numbers with no bounds are keys only if they are this few.
 _MOST_CATEGORIES = 50
 _FEWEST_TO_HIDE = 10
+_MOST_ROUND_VALUES = 20
 
 
 def _representable(low: float, high: float, dtype: Any) -> tuple[float, float]:
@@ -63,6 +65,18 @@ class Numbers:
         low, high = self.bounds
         digits = 3 - int(np.floor(np.log10(high - low)))
         return self.clip(round(float(low + share * (high - low)), digits))
+
+    @functools.cached_property
+    def round_values(self) -> list[Any]:
+        """Where code tends to put a bin's edge or a cut-off, the roundest values first."""
+        low, high = self.bounds
+        power = int(np.ceil(np.log10(high - low)))
+        found: dict[Any, None] = {}
+        for step in (10.0**power / parts for parts in (1, 2, 10, 20, 100)):
+            if (high - low) / step <= _MOST_ROUND_VALUES:
+                multiples = np.arange(np.ceil(low / step), high / step).tolist()
+                found |= dict.fromkeys(self.clip(round(k * step, 2 - power)) for k in multiples)
+        return [value for value in found if self.low < value < self.high]
 
     def draw(self, rng: np.random.Generator) -> Any:
         usual = self.low, self.high, self.clip(0)

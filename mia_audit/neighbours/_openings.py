@@ -13,6 +13,7 @@ _MOST_PROBED_COLUMNS = 8
 # Sizes far enough apart that a search can bisect for the one at which behaviour changes.
 _LADDER = (4096, 256, 16, 1024, 64, 4)
 _MOST_CELLS = 200_000
+_TURNS_BEFORE_EDGES = 4
 
 
 def _bounds(space: Space) -> Iterator[Recipe]:
@@ -31,6 +32,14 @@ def _bounds(space: Space) -> Iterator[Recipe]:
             yield dataclasses.replace(
                 space.recipe(high), replaced=(high.with_cells({j: low.cells[j]}),)
             )
+
+
+def _edges(space: Space) -> Iterator[Recipe]:
+    """A value on the edge of two bins, which may be counted in both."""
+    high, values = space.record("high"), [c.round_values for c in space.numbers.values()]
+    for cells in itertools.zip_longest(*values):
+        changes = zip(space.numbers, cells, strict=True)
+        yield space.recipe(high.with_cells({j: cell for j, cell in changes if cell is not None}))
 
 
 def _surroundings(space: Space) -> Iterator[Recipe]:
@@ -133,9 +142,12 @@ def _positions(space: Space) -> Iterator[Recipe]:
     high, low = space.record("high"), space.record("low")
     yield space.recipe(high, position=0.0)
     yield space.recipe(space.copy_of(0))
+    yield space.recipe(low, among=high, position=0.0)
+    if not space.replaces:  # One more row in front moves every other row to a new partner.
+        for run in (run for run in (2, 1) if run < space.size):
+            yield dataclasses.replace(space.recipe(high, among=low, position=0.0), run=run)
     yield space.recipe(low, position=0.0)
     yield space.recipe(high, position=0.5)
-    yield space.recipe(low, among=high, position=0.0)
     for j in space.grid.labels:
         if j in space.categories:
             for record in map(space.copy_of, range(3)):
@@ -162,6 +174,8 @@ _FAMILIES = (_bounds, _people, _new_keys, _hostile, _surroundings, _misshapen, _
 def openings(space: Space) -> Iterator[Recipe]:
     """The families in turns, so that any start of the list is varied. Some repeat or are void."""
     families = [family(space) for family in _FAMILIES]
-    # Most faults lie within the bounds, so that family has two places in a turn.
-    for turn in itertools.zip_longest(*families, families[0]):
+    # Most faults lie within the bounds, so that family has two places in a turn. Few lie on an
+    # edge, so that one joins after the others' likeliest suspects.
+    edges = itertools.chain([None] * _TURNS_BEFORE_EDGES, _edges(space))
+    for turn in itertools.zip_longest(*families, families[0], edges):
         yield from filter(None, turn)

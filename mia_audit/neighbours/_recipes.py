@@ -50,6 +50,7 @@ class Recipe:
     copies: int = 0
     position: float = 1.0  # Of the target among the others: 0 is first and 1 is last.
     scattered: bool = False  # Whether a person's rows are instead spread evenly among them.
+    run: int = 0  # If set, the filler takes turns with its opposite, this many rows at a time.
 
     @property
     def made_up(self) -> list[MadeUp]:
@@ -170,14 +171,23 @@ class Space:
             kept, copies = self.size - min(count, self.size), min(count, self.size)
         else:
             kept, copies = 0, count
-        return dataclasses.replace(recipe, kept=kept, filler=among, copies=copies)
+        run = recipe.run if copies > recipe.run else 0
+        return dataclasses.replace(recipe, kept=kept, filler=among, copies=copies, run=run)
+
+    def fillers(self, recipe: Recipe) -> list[MadeUp]:
+        """One turn of the made-up other records, which repeat."""
+        if recipe.filler is None or not recipe.copies:
+            return []
+        if not recipe.run:
+            return [recipe.filler]
+        return [recipe.filler] * recipe.run + [self.opposite(recipe.filler)] * recipe.run
 
     def contents(self, recipe: Recipe) -> Any:
         """What two recipes share if they build the same pair."""
         others = recipe.kept + recipe.copies
         cells = [(record.cells, record.misshapen) for record in recipe.made_up]
         place = None if recipe.scattered else round(recipe.position * others)
-        return cells, len(recipe.added), recipe.kept, others, place
+        return cells, len(recipe.added), recipe.kept, others, place, recipe.run
 
     def sides_differ(self, recipe: Recipe) -> bool:
         old, new = (
@@ -196,7 +206,7 @@ class Space:
 
     def lone_rows(self, recipe: Recipe) -> int:
         """The most rows that the target has in one category that the other side lacks."""
-        others, most = recipe.made_up[len(recipe.added) :], 0
+        others, most = [*recipe.replaced, *self.fillers(recipe)], 0
         for j, column in self.categories.items():
             present = {repr(record.cells[j]) for record in others}
             for text, rows in Counter(repr(record.cells[j]) for record in recipe.added).items():
@@ -223,11 +233,11 @@ class Space:
             for records in (recipe.replaced, recipe.added)
         )
         made, filler = old + new, np.zeros(0, dtype=int)
-        if recipe.filler is not None and recipe.copies:
-            # Without ids one row serves for all the copies.
-            for k in range(recipe.copies if self._ids else 1):
+        if turn := self.fillers(recipe):
+            # Without ids one turn serves for all the copies.
+            for k in range(recipe.copies if self._ids else min(recipe.copies, len(turn))):
                 row = int(self._rows[recipe.kept + k]) if self.replaces else None
-                made.append(self._with_ids(recipe.filler, len(new) + k, k + 1, row))
+                made.append(self._with_ids(turn[k % len(turn)], len(new) + k, k + 1, row))
             filler = np.resize(np.arange(len(old + new), len(made)), recipe.copies)
         # Both sides are cut from one table, so they have the same types.
         table = self.grid.build(self._rows[: recipe.kept], made, made)

@@ -69,9 +69,10 @@ def _others(space: Space, recipe: Recipe) -> str:
         )
     if recipe.filler is not None and recipe.copies:
         noun = "other row" if space.per_person else "other record"
-        parts.append(
-            f"{recipe.copies:,} {noun}{'s' * (recipe.copies > 1)} {_record(space, recipe.filler)}"
-        )
+        like = _record(space, recipe.filler)
+        if recipe.run:
+            like += f" and {_record(space, space.opposite(recipe.filler))} in turns of {recipe.run}"
+        parts.append(f"{recipe.copies:,} {noun}{'s' * (recipe.copies > 1)} {like}")
     return " and ".join(parts)
 
 

@@ -41,6 +41,50 @@ def test_reported_faults_are_found_from_ordinary_data(name, rounds, words):
     assert case.audit(case.fixed, rounds=3000, seed=0).verdict == "not refuted"
 
 
+def overlapping_bins(data, rng, broken):
+    inside = (data >= [[0], [0.3]]) & (data <= [[0.3 if broken else 0.299], [1]])
+    return inside.sum(axis=1) + rng.laplace(size=2)
+
+
+def mean_over_the_exact_size(data, rng, broken):
+    size = len(data) + (0 if broken else rng.laplace(scale=2))
+    return (data.sum() + rng.laplace(scale=1 if broken else 2)) / max(size, 1)
+
+
+def gaps_between_partners(data, rng, broken):
+    gaps = np.abs(np.diff(data)[::2])
+    return (gaps if broken else data).sum() + rng.laplace()
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "words"),
+    [
+        (overlapping_bins, "a record (0.3) is added"),
+        (mean_over_the_exact_size, "is added to"),
+        (gaps_between_partners, "in turns of 2"),
+    ],
+)
+def test_edges_scales_and_pairings_are_found(mechanism, words):
+    game = search(VALUES, relation="add-remove", bounds=(0, 1), outside=False)
+    broken, fixed = (functools.partial(mechanism, broken=b) for b in (True, False))
+    for seed in range(2):
+        result = mia.audit(broken, game, CLAIM, confidence=0.999, seed=seed)
+        assert result.violated
+        assert words in result.witness.difference
+    assert not mia.audit(fixed, game, CLAIM, rounds=3000, confidence=0.999, seed=0).violated
+
+
+def test_the_pair_that_ends_a_search_keeps_its_attack_when_others_give_the_same_outputs():
+    def signed_products(data, rng):  # Every pair of opposite corners moves this by 2.
+        return (2 * data - 1).prod(axis=1).sum() + rng.laplace()
+
+    base = np.random.default_rng(5).random((40, 3))
+    game = search(base, relation="replace", bounds=(0, 1), outside=False)
+    for seed in range(10):
+        options = {"confidence": 0.999, "stop_early": True, "seed": seed}
+        assert mia.audit(signed_products, game, CLAIM, **options).violated
+
+
 @pytest.mark.parametrize("source", ["rng", "global", "captured", "elsewhere"])
 def test_a_narrow_fault_is_found_wherever_the_noise_comes_from(source):
     captured, seeds = np.random.default_rng(0), itertools.count()

@@ -27,12 +27,33 @@ Columns = dict[Any, Any]
 
 def read_table(row: Row, value: Any, path: str) -> bool:
     """Add the order-free features of whatever has rows, and leave the rest to other readers."""
-    columns = _columns(value)
+    if not is_pandas(value):  # Its reader calls `add_pandas_bag`, with the cells that it fetches.
+        _add_bag(row, _columns(value), path)
+    return False
+
+
+def add_pandas_bag(row: Row, table: Any, arrays: list[np.ndarray], path: str) -> None:
+    """`arrays` are the columns of a DataFrame, or the one of a Series."""
+    index, columns = table.index, dict[Any, Any]()
+    if table.ndim == 1:  # With labels it is read by key already.
+        if index.dtype.kind in "iu" and len(index) >= FEWEST_ROWS:
+            columns[None] = _column(arrays[0])
+    elif len(arrays) <= _MOST_COLUMNS:
+        if index.dtype.kind not in "iu" or index.name is not None:  # The keys of a group-by.
+            for level, name in enumerate(index.names):
+                columns[name or f"index {level}"] = _column(
+                    index.get_level_values(level).to_numpy()
+                )
+        columns |= zip(table.columns.tolist(), map(_column, arrays), strict=True)
+    _add_bag(row, columns, path)
+
+
+def _add_bag(row: Row, columns: Columns | None, path: str) -> None:
     if not columns or len(columns) > _MOST_COLUMNS or not len(next(iter(columns.values()))):
-        return False
+        return
     paths = {name: path if name is None else f"{path}[{key_text(name)}]" for name in columns}
     if _add_joined(row, columns, path):
-        return False
+        return
     discrete = {}
     for name, column in columns.items():
         if (cells := _add_counts(row, column, paths[name])) is not None:
@@ -41,7 +62,6 @@ def read_table(row: Row, value: Any, path: str) -> bool:
             _add_distribution(row, column, paths[name])
     _add_two_way_counts(row, discrete, path)
     _add_closeness(row, columns, paths, path)
-    return False
 
 
 def _columns(value: Any) -> Columns | None:
@@ -55,24 +75,9 @@ def _columns(value: Any) -> Columns | None:
             return dict(enumerate(map(_column, value.T))) if is_table else None
     elif isinstance(value, list | tuple) and value:
         return _columns_of_records(value)
-    elif is_pandas(value):
-        return _columns_of_pandas(value)
     elif hasattr(value, "get_columns"):  # Polars.
         return {column.name: _column(column.to_numpy()) for column in value.get_columns()}
     return None
-
-
-def _columns_of_pandas(table: Any) -> Columns | None:
-    if table.ndim == 1:  # With labels it is read by key already.
-        is_bag = table.index.dtype.kind in "iu" and len(table) >= FEWEST_ROWS
-        return {None: _column(table.to_numpy())} if is_bag else None
-    if table.shape[1] > _MOST_COLUMNS:
-        return None
-    index, columns = table.index, {}
-    if index.dtype.kind not in "iu" or index.name is not None:  # The keys of a group-by.
-        for level, name in enumerate(index.names):
-            columns[name or f"index {level}"] = _column(index.get_level_values(level).to_numpy())
-    return columns | {name: _column(column.to_numpy()) for name, column in table.items()}
 
 
 def _cells(record: Any) -> dict[Any, Any] | None:

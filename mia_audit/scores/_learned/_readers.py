@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mia_audit._core._arrays import is_pandas
-from mia_audit.scores._learned._bags import read_table
+from mia_audit.scores._learned._bags import add_pandas_bag, read_table
 from mia_audit.scores._learned._estimators import read_estimator
 from mia_audit.scores._learned._row import KINDS, NUMBER_TYPES, Readers, Row, atom, floats, key_text
 
@@ -67,16 +67,18 @@ def _add_array(row: Row, array: np.ndarray, path: str) -> None:
 def read_pandas(row: Row, value: Any, path: str) -> bool:
     if not is_pandas(value):
         return False
-    index = value.index
+    index, parts = value.index, value.items() if value.ndim == 2 else [(None, value)]
+    arrays = [column.to_numpy() for _, column in parts]
+    add_pandas_bag(row, value, arrays, path)
     labelled = type(index).__name__ != "RangeIndex" or (index.start, index.step) != (0, 1)
     row.fields[f"length|{path}"] = len(value)
     row.fields[f"label|{path}"] = row.code(f"a {type(value).__name__}")
     if value.ndim == 2:
-        names = list(value.columns) if value.columns.is_unique else range(value.shape[1])
-        for name, (_, column) in zip(names, value.items(), strict=True):
-            _add_array(row, column.to_numpy(), f"{path}[{key_text(name)}]")
+        names = value.columns.tolist() if value.columns.is_unique else range(len(arrays))
+        for name, array in zip(names, arrays, strict=True):
+            _add_array(row, array, f"{path}[{key_text(name)}]")
     else:
-        _add_array(row, value.to_numpy(), f"{path}.values")
+        _add_array(row, arrays[0], f"{path}.values")
         if labelled and index.is_unique and len(value) <= _LONG_LIST:
             for key, cell in value.items():
                 row.add(cell, f"{path}[{key_text(key)}]")
