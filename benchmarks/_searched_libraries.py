@@ -72,7 +72,7 @@ def opendp_counts(rows: list[Any], fault: str | None) -> Any:
     pages = (table if fault == UNBOUNDED else table.groupby("person").head(2))["page"].tolist()
     if fault == OWN_KEYS and (keys := tuple(sorted(set(pages)))):
         return dict(zip(keys, _opendp_measurement(None, keys)(pages), strict=True))
-    measurement = _opendp_measurement(8 if fault == LOW_CUT else 28)
+    measurement = _opendp_measurement(10 if fault == LOW_CUT else 28)
     return measurement(pages)
 
 
@@ -105,7 +105,7 @@ def _smartnoise() -> Iterator[Case]:
     game = mia.neighbours.search(
         table, relation="add-remove", bounds=(0, 5), user="person", outside=False
     )
-    yield "smartnoise-sql, a grouped sum", False, smartnoise_sums, game, CLAIM, 500
+    yield "smartnoise-sql, a grouped sum", False, smartnoise_sums, game, CLAIM, 2000
 
 
 def _models() -> Iterator[Case]:

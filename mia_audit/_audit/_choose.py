@@ -101,8 +101,9 @@ def _of_search(pilot: Pilot, halving: Halving, search: Search) -> tuple[Contende
     budget = int(share * pilot.setup.rounds) + explorer.left
     lone = _rare.lone_key_suspect(pilot)
     # A rare event needs every round that is left, so the halving goes first only if it is hopeful.
-    if not explorer.found_striking and (found := _rare.pursue(pilot, lone)):
-        return found, False
+    for suspect in () if explorer.found_striking else (lone, _rare.many_keys_suspect(pilot)):
+        if found := _rare.pursue(pilot, suspect):
+            return found, False
     count = affordable(budget, _FINALIST_ROUNDS, _MOST_FINALISTS)
     finalists = explorer.finalists(count, budget // count // stages_for(count))
     for contender in set(pilot.contenders) - set(finalists):
@@ -161,18 +162,21 @@ def _choice(pilot: Pilot, contender: Contender) -> Choice:
     else:
         adversary = Scorer(_no_score if setup.score is None else setup.score)
         sample, tag = np.empty(0), ""
-    event = _event(adversary)
+    event, focus = _event(adversary), (learner or contender).promise.focus
+    rare = event is not None and not contender.promise.refutes(setup.claim)
+    if event is not None and rare:
+        focus = Focus(0 if event.above else 1, 0.0, one_sided=True)
     return Choice(
         pilot.game_of(contender),
         adversary,
         sign=contender.sign,
-        focus=(learner or contender).promise.focus,
+        focus=focus,
         sample=sample,
         tag=f"{contender.proposal.key}x{tag}",
         spent=pilot.spent,
         deterministic=learner is None or learner.deterministic,
         event=event,
-        rare=event is not None and not contender.promise.refutes(setup.claim),
+        rare=rare,
         searched=len(pilot.contenders),
         separates=setup.stop_early and learner is not None and learner.separates,
         resumes_first_release=pilot.resumes_first_release,

@@ -15,6 +15,7 @@ from mia_audit._core._claims import Claim, pure_epsilon
 from mia_audit._core._payload import TEXTS, Payload
 from mia_audit._core._protocols import MEMBER, RAISED
 from mia_audit.scores._learned._features import is_ordinary
+from mia_audit.scores._learned._row import KINDS, label_code
 from mia_audit.scores._learned._simple import row_hashes
 
 _FLUKE_RATE = 0.2  # How often noise alone may give a positive effect, per group of columns.
@@ -22,6 +23,7 @@ _MOST_OUTCOMES = 8  # Values of a discrete column that each get an indicator.
 # Noise of another scale leaks without limit in the tails, so it outweighs a shift that looks as
 # large. Only shared noise measures it well enough for that.
 _SCALE_WEIGHT = 3.0
+_BOOLEAN = label_code(KINDS["b"])
 _BY_POSITION = ("numbers|", "labels|")
 
 
@@ -112,10 +114,21 @@ def effect(payload: Payload, claim: Claim, shared: bool) -> float:
 
 
 def form(payload: Payload) -> Hashable:
-    """The keys, and their types or labels, that every output without the target had."""
+    """The keys, types, labels, lengths and flags that every output without the target had."""
     without = ~payload[MEMBER]
-    labels = {key: array[without, 0] for key, array in payload.items() if key.startswith("label|")}
-    return frozenset((key, a[0]) for key, a in labels.items() if (a == a[0]).all())
+    kept = [key for key in payload if key.startswith(("label|", "length|"))]
+    kept += [key.replace("label", "number", 1) for key in kept if payload[key][0, 0] == _BOOLEAN]
+    columns = {key: payload[key][without, 0] for key in kept}
+    return frozenset((key, a[0]) for key, a in columns.items() if (a == a[0]).all())
+
+
+def unevenness(payload: Payload) -> float:
+    """On shared noise, the share of couples whose sides differ by other than the usual shift."""
+    x, member = np.hstack(list(_fields(payload).values())), payload[MEMBER]
+    x = np.where(is_ordinary(x), np.clip(x, -1e150, 1e150), 0.0)
+    moves = x[member] - x[~member]
+    departs = np.abs(moves - np.median(moves, axis=0)) > 1e-6 * x.std(axis=0)
+    return float(departs.any(axis=1).mean())
 
 
 def outcome_codes(payload: Payload) -> np.ndarray:

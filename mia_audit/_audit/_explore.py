@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-from mia_audit._audit._effect import effect, form, outcome_codes
+from mia_audit._audit._effect import effect, form, outcome_codes, unevenness
 from mia_audit._audit._pilot import MOST_CELLS, Contender, Pilot
 from mia_audit._core._protocols import Mechanism
 from mia_audit._game._coupling import SeededFromRng
@@ -34,6 +34,7 @@ class Explorer:
         self._rng = np.random.default_rng([pilot.runner.seed, 1])
         self._effects: dict[Contender, float] = {}
         self._forms: dict[Contender, Hashable] = {}
+        self._unevenness: dict[Contender, float] = {}
         self._outputs: dict[Contender, bytes] = {}  # Of the first rounds.
         self._rungs: list[dict[Contender, float]] = [{} for _ in range(_RUNGS)]
         self._examined: dict[Contender, int] = {}
@@ -85,6 +86,8 @@ class Explorer:
                 payload = contender.payload()
                 self._effects[contender] = effect(payload, self._pilot.setup.claim, self.shared)
                 self._forms[contender] = form(payload)
+                if self.shared and not self.discrete:
+                    self._unevenness[contender] = unevenness(payload)
                 self._outputs.setdefault(
                     contender, outcome_codes(payload)[: self._fewest].tobytes()
                 )
@@ -243,4 +246,6 @@ class Explorer:
         plain = [c for c in ranked if not c.proposal.complexity][
             : count // (2 if self.discrete else 4)
         ]
-        return list(dict.fromkeys([*varied, *plain, *usual, *ranked]))[:count]
+        # Where noise is clamped or drawn again, the shift understates the leak.
+        uneven = sorted(ranked, key=lambda c: -self._unevenness.get(c, 0.0))[: count // 8]
+        return list(dict.fromkeys([*varied, *plain, *usual, *uneven, *ranked]))[:count]

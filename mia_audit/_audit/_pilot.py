@@ -114,8 +114,11 @@ class Pilot:
         elif contender.adversary is None:
             bounds = setup.search.ranges if setup.search else {}
             differing = differing_records(game, bounds) if isinstance(game, Pair) else None
-            target = Target(*differing or ())
-            contender.adversary = Encoder(target, batched=setup.task(game, Encoder()).vectorised)
+            batched = setup.task(game, Encoder()).vectorised
+            # Whole stacks of numbers are read without a look for keys.
+            new_keys = () if batched else contender.proposal.new_keys
+            target = dataclasses.replace(Target(*differing or ()), new_keys=new_keys)
+            contender.adversary = Encoder(target, batched=batched)
         return contender.adversary
 
     def _phase(self, contender: Contender, rounds: int) -> Phase:

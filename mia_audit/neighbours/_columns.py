@@ -140,6 +140,9 @@ class Categories:
         """A value that the base lacks, or None if there can be none."""
         return self._fresh(number)
 
+    def is_new_text(self, value: Any) -> bool:
+        return isinstance(value, str) and bool(value) and repr(value) not in self._known
+
     def draw(self, rng: np.random.Generator) -> Any:
         return self.values[rng.integers(len(self.values))]
 

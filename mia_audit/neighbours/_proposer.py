@@ -16,6 +16,7 @@ class Proposal:
     traits: tuple[str, ...] = ("",)  # What about it might cause a fault, the likeliest first.
     complexity: float = 0.0  # Between two that do equally well, the simpler is the better witness.
     lone_rows: int = 0  # How many of the target's rows share a key that no other record has.
+    new_keys: tuple[str, ...] = ()  # Texts that were made up for the target alone.
 
     @property
     def suspicion(self) -> str:

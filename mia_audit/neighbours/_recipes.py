@@ -214,6 +214,17 @@ class Space:
                     most = max(most, rows)
         return most
 
+    def new_keys(self, recipe: Recipe) -> tuple[str, ...]:
+        """The texts of the target's that neither the base nor the other side has."""
+        others, found = [*recipe.replaced, *self.fillers(recipe)], list[str]()
+        for j, column in self.categories.items():
+            taken = {repr(record.cells[j]) for record in others}
+            cells = (record.cells[j] for record in recipe.added)
+            found += [
+                cell for cell in cells if column.is_new_text(cell) and repr(cell) not in taken
+            ]
+        return tuple(dict.fromkeys(found))
+
     def _with_ids(self, record: MadeUp, number: int, person: int, row: int | None) -> list[Any]:
         """Its cells, with the ids of a row of the base or else with fresh ones."""
         cells = list(record.cells)

@@ -123,7 +123,8 @@ class Search:
             + np.log10(rows) / 2
         )
         traits += ["other surroundings"] * moved + ["any record"]
-        return Proposal(key, recipe, tuple(traits), float(complexity), lone_rows)
+        new_keys = space.new_keys(recipe)
+        return Proposal(key, recipe, tuple(traits), float(complexity), lone_rows, new_keys)
 
 
 def _parents(history: Sequence[Trial]) -> list[Recipe]:

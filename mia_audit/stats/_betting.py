@@ -16,6 +16,8 @@ from mia_audit.stats._cuts import Sides, all_cuts
 _PATH_WEIGHTS = np.array([0.25, 0.25, 0.5])
 _PATH_TAILS = np.array([1, 1, 2])
 _MOST_EXACT_TESTS = 8
+# For a tail that is expected to hold no wrong guess: its share of alpha, and its one stake.
+_ONE_SIDED_SHARE, _ONE_SIDED_STAKE = 0.9, 5.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Focus:
 
     path: int
     share: float
+    one_sided: bool = False  # Whether it is a rare event that only one side gave.
 
 
 def stakes(rounds: int) -> np.ndarray:
@@ -33,15 +36,21 @@ def stakes(rounds: int) -> np.ndarray:
 
 
 def log_wealth(
-    right: np.ndarray, wrong: np.ndarray, bets: np.ndarray, slack: float
+    right: np.ndarray,
+    wrong: np.ndarray,
+    bets: np.ndarray,
+    slack: float,
+    path: int | None = None,
 ) -> Callable[[float], np.ndarray]:
     """Return the log wealth at each cut, averaged over bets and paths, as a function of epsilon.
 
     `slack` is rounds * delta / 2, the expected number of rounds per tail that delta excuses.
+    With a `path`, all the wealth starts on that one.
     """
-    stake = bets[:, None, None]
-    base = np.log(_PATH_WEIGHTS / len(bets))[:, None] - stake * wrong
-    excused = slack * _PATH_TAILS[:, None]
+    paths = slice(None) if path is None else slice(path, path + 1)
+    stake, right, weights = bets[:, None, None], right[paths], _PATH_WEIGHTS[paths]
+    base = np.log(weights / weights.sum() / len(bets))[:, None] - stake * wrong[paths]
+    excused = slack * _PATH_TAILS[paths, None]
 
     def growth(epsilon: float) -> np.ndarray:
         gain = -np.expm1(-stake) * np.exp(-epsilon)  # c - 1, where c = r + (1 - r) / q
@@ -105,7 +114,8 @@ def betting_bound(
 ) -> tuple[float, float]:
     """Return the lower bound on epsilon, and the bound had every guess been right.
 
-    With a `focus` and no delta, half of alpha goes to one exact test of that tail.
+    With a `focus` and no delta, half of alpha goes to one exact test of that tail. A one-sided
+    focus gets most of alpha, for one bold bet.
     """
     rounds = len(sides)
     cuts = all_cuts(sides)
@@ -115,6 +125,13 @@ def betting_bound(
     right, wrong = cuts.tally(sides)
 
     def bound(right: np.ndarray, wrong: np.ndarray) -> float:
+        if focus is not None and focus.one_sided:
+            bold, level = np.array([_ONE_SIDED_STAKE]), alpha * _ONE_SIDED_SHARE
+            wealth = log_wealth(right, wrong, bold, rounds * delta / 2, focus.path)
+            return max(
+                largest_refuted(lambda epsilon: wealth(epsilon).max() + np.log(level)),
+                bound_from_tally(right, wrong, rounds, delta, alpha - level),
+            )
         if focus is None or delta > 0:
             return bound_from_tally(right, wrong, rounds, delta, alpha)
         sizes = (right + wrong)[focus.path]

@@ -194,6 +194,11 @@ class Features:
             if part.kind == "numbers" and len(part.first) == size
         ]
 
+    def column_of(self, key: str) -> int | None:
+        """The feature of a field with one value, if it varied."""
+        part = self._parts.get(key)
+        return part.start if part is not None and len(part.varying) else None
+
     def estimator_parts(self) -> list[str]:
         """The attributes and methods that were read of the fitted estimators in the output."""
         labelled = [part for part in self._parts.values() if part.kind == "label"]

@@ -53,6 +53,8 @@ class Learned:
             derived = self.attack.reach >= self.features.raw
             scores = self.attack(self.features.matrix(payload, derived=derived))
         novel, words = self.features.novelty(payload)
+        if isinstance(self.attack, OneSided):  # Its event counts, whatever else the output holds.
+            novel &= scores == 0
         return {SCORE: np.where(novel, np.nan, scores), TEXTS: np.array(words, dtype=str)}
 
     def finish(self, taken: list[Any]) -> Payload:

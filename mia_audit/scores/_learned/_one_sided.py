@@ -1,15 +1,16 @@
 """Events that only one side of a pair gave: a key, a label, a NaN, a value in a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mia_audit._core._protocols import EventWords
 from mia_audit.scores._learned._features import Features
-from mia_audit.scores._learned._row import KINDS, NAN, label_code
+from mia_audit.scores._learned._row import KINDS, NAN, NEW_KEYS, label_code
 
 _MOST_LABEL_COLUMNS = 64
+_MOST_BY_CHANCE = 7  # Rounds in which the luckiest of many events may fall on one side.
 _PLAIN = set(map(label_code, KINDS.values()))  # The labels of ordinary numbers.
 
 
@@ -31,6 +32,7 @@ class OneSided:
     with_target: bool
     count: int  # In how many of the pilot's rounds it happened.
     rivals: int  # How many events it was picked from.
+    foreseen: bool = False  # It names a key that only the target has, so it is no fluke.
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         happened = _happens(x[:, self.reach], self.test, self.value)
@@ -62,6 +64,19 @@ def _events(x: np.ndarray, features: Features) -> Iterator[tuple[np.ndarray, str
 
 
 def one_sided_event(x: np.ndarray, member: np.ndarray, features: Features) -> OneSided | None:
+    best, j = _commonest(x, member, features), features.column_of(NEW_KEYS)
+    if best is None or j is None or (named := x[:, j] > 0)[~member].any():
+        return best
+    count = int(named.sum())
+    if best.count > count + _MOST_BY_CHANCE:
+        return best
+    # One key in its place says more, if enough rounds show that the others add nothing.
+    if count > _MOST_BY_CHANCE and (best(x) == named).all():
+        return replace(best, foreseen=True)
+    return OneSided(j, "positive", np.nan, True, count, 1, foreseen=True)
+
+
+def _commonest(x: np.ndarray, member: np.ndarray, features: Features) -> OneSided | None:
     x, best, most, rivals = x[:, : features.raw], None, 0.0, 0
     for columns, test, value in _events(x, features):
         happened = _happens(x[:, columns], test, value)

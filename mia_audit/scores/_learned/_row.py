@@ -28,6 +28,7 @@ from mia_audit.scores._learned._target import Target
 
 NAN = 1.2345e305
 ROOT = "output"
+NEW_KEYS = f"count|count of the target's new keys in {ROOT}"
 KINDS = {"b": "a boolean", "i": "an integer", "u": "an integer", "f": "a float"}
 NUMBER_TYPES: dict[type, str] = {bool: "b", int: "i", float: "f"}
 NUMBER_TYPES |= {np.dtype(c).type: np.dtype(c).kind for c in "?bhilqBHILQefd"}
@@ -134,6 +135,9 @@ class Row:
         self.atom, self.target, self.depth = readers.atom, target, 0
         self._readers = readers.ordered
         self.add(output, ROOT)
+        if target.new_keys:  # A key is in a field's path, or is a text itself.
+            everything = "\n".join([*self.fields, *self.texts])
+            self.fields[NEW_KEYS] = sum(repr(key) in everything for key in target.new_keys)
 
     def code(self, text: str) -> float:
         self.texts.append(text)

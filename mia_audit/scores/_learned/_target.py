@@ -18,3 +18,4 @@ class Target:
     ranges: dict[Any, tuple[float, float]] = field(default_factory=dict)  # Of numeric columns.
     inputs: Any = None  # Those records as an estimator would be given them.
     direction: np.ndarray | None = None  # How the sum of the records moves with the target.
+    new_keys: tuple[str, ...] = ()  # Texts that were made up for it, and are nowhere else.
