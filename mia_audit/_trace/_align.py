@@ -35,7 +35,28 @@ def across_lines(recording: Call, replay: Call) -> Alignment:
     return replay.streams if ours == theirs and LONE in replay.matches else {}
 
 
-GUESSES = in_order, in_any_order, cheapest, across_lines  # The likeliest first.
+def by_output(recording: Call, replay: Call) -> Alignment:
+    """For keys with equal inputs, which only the keys of the output tell apart."""
+    alignment = {}
+    released = [
+        (value, recording.output[path])
+        for path, value in replay.output.items()
+        if isinstance(value, float) and isinstance(recording.output.get(path), float)
+    ]
+    for stream, positions in replay.streams.items():
+        ours = {replay.outputs[at]: k for k, at in enumerate(positions)}
+        theirs = {recording.outputs[at]: at for at in recording.streams.get(stream, ())}
+        wanted = {ours[a]: theirs[b] for a, b in released if a in ours and b in theirs}
+        matches = [replay.matches[at] for at in positions]
+        for k, match in wanted.items():
+            if matches[k] != match:
+                if match in matches:  # A swap, so that no recorded value is used twice.
+                    matches[matches.index(match)] = matches[k]
+                matches[k], alignment[stream] = match, matches
+    return alignment
+
+
+GUESSES = in_order, in_any_order, cheapest, across_lines, by_output  # The likeliest first.
 
 
 def _by_stream(

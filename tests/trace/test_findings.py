@@ -96,6 +96,15 @@ def test_keys_above_a_threshold_are_paid_for_by_delta(release):
     assert kinds(-math.inf) == {"branch"}
 
 
+def test_keys_with_equal_counts_are_matched_when_their_order_changes():
+    def counts(pages, rng, scale):
+        return {key: pages.count(key) + rng.laplace(0, scale) for key in dict.fromkeys(pages)}
+
+    pair = mia.Pair(list("abcd" * 3), list("c" + "abcd" * 3), relation="add-remove")
+    assert trace(functools.partial(counts, scale=1), pair).verdict == "nothing flagged"
+    assert trace(functools.partial(counts, scale=0.9), pair).flagged
+
+
 def test_a_new_key_does_not_put_later_steps_out_of_line():
     def release(visits, rng):
         out = {}
