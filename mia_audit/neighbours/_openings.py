@@ -12,7 +12,7 @@ PERSON_ROWS = 20
 _MOST_PROBED_COLUMNS = 8
 # Sizes far enough apart that a search can bisect for the one at which behaviour changes.
 _LADDER = (4096, 256, 16, 1024, 64, 4)
-_MOST_CELLS = 200_000
+_MANY_OTHERS, _MOST_CELLS = 1024, 200_000
 _TURNS_BEFORE_EDGES = 4
 
 
@@ -61,9 +61,12 @@ def _surroundings(space: Space) -> Iterator[Recipe]:
 
 
 def _alone_in_column(space: Space, j: int) -> Recipe:
-    """Only the target moves column j off its lower bound, which leaves a model singular."""
-    high = space.record("high")
-    return space.recipe(high, among=high.with_cells({j: space.columns[j].low}))
+    """Only the target moves column j off its lower bound, which leaves a model singular.
+
+    The others are many, so that noise leaves the rest of the model well determined.
+    """
+    high, others = space.record("high"), max(space.size, min(_MANY_OTHERS, most_others(space)))
+    return space.recipe(high, among=high.with_cells({j: space.columns[j].low}), others=others)
 
 
 def _new_keys(space: Space) -> Iterator[Recipe]:

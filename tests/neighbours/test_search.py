@@ -190,3 +190,11 @@ def test_a_pair_checks_that_one_person_differs(other, relation, form):
             Pair(form(ROWS), form(other), user=0)
     else:
         assert Pair(form(ROWS), form(other), user=0).relation == relation
+
+
+def test_an_early_pair_leaves_one_column_of_a_large_table_to_the_target():
+    x = np.random.default_rng(0).random((30, 2))
+    game = search(x, relation="add-remove", bounds=(0, 1), outside=False)
+    singular = [p for p in game.pairs(32) if p.without.any(axis=0).tolist() == [False, True]]
+    assert [len(pair.without) for pair in singular] == [1024]
+    assert singular[0].with_target.any(axis=0).all()
