@@ -111,12 +111,32 @@ def _read(
         said.append(f"Rows that share {column_name(owner)} go into a model together (--groups).")
     elif labels.has_duplicates:
         said.append("To keep a person's rows together, pass --groups.")
-    X = rest.loc[:, ~rest.columns.isin([*labelling, owner])].set_axis(labels)
+    used, merged = _with_usual_spellings(frame.loc[:, ~frame.columns.isin([*labelling, owner])])
+    X, y = used.drop(columns=predicted).set_axis(labels), used[predicted].set_axis(labels)
     if not X.shape[1]:
         raise InputError("The table has no column left to predict from.")
     said.append(f"Predicting {column_name(predicted)} from {counted(X.shape[1], 'column')}.")
     owners = None if owner is None else frame[owner]
-    return X, frame[predicted].set_axis(labels), owners, [*table.decisions, *said]
+    return X, y, owners, [*table.decisions, *merged, *said]
+
+
+def _with_usual_spellings(frame: Any) -> tuple[Any, list[str]]:
+    """Each word in its commonest spelling, lest a slip of typing make a class of one row."""
+    from mia_audit._tables.encode._features import folded
+    from mia_audit._tables.encode._words import listing, tidy
+
+    frame, merged = frame.copy(), []
+    for name, column in frame.items():
+        if column.dtype.kind != "O" or column.dtype == "category":
+            continue
+        usual: dict[str, str] = {}
+        words = (word for word in column.value_counts().index if isinstance(word, str))
+        respelled = {word: usual.setdefault(folded(tidy(word)), word) for word in words}
+        if len(usual) < len(respelled):
+            frame[name] = column.map(respelled).fillna(column)
+            merged.append(name)
+    said = f"Merged words that differ in case, width or a final stop (--text): {listing(merged)}."
+    return frame, [said] if merged else []
 
 
 def _load_estimator(reference: str) -> Any:

@@ -83,3 +83,16 @@ def test_a_failing_model_does_not_get_to_quote_a_cell(cli):
 def test_bad_input_exits_with_2(cli, words, message):
     run = cli(f"{COMMAND} {words}")
     assert (run.status, message in run.err) == (2, True), run.err
+
+
+def test_other_spellings_are_no_new_category_or_class(cli):
+    command = f"{COMMAND} code.py:tree --json"
+    clean = cli(command).json
+    people = pd.read_csv("people.csv")
+    people.loc[0, "town"] = people.loc[0, "town"].upper()
+    people.loc[1, "outcome"] += "."
+    people.to_csv("people.csv", index=False)
+    run = cli(command)
+    assert run.json["records"] == clean["records"]
+    assert "final stop (--text): town, outcome." in run.err
+    assert cli(f"{command} --text town --text outcome").json["records"] != clean["records"]

@@ -38,7 +38,7 @@ def _is_time(dtype: Any) -> bool:
     return dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype)
 
 
-def _folded(word: str) -> str:
+def folded(word: str) -> str:
     """One spelling for a word typed in several ways. In short codes, case often has a meaning."""
     word = unicodedata.normalize("NFKC", word).removesuffix(".") or word
     return word.casefold() if len(word) > 2 or word.lower() == "no" else word
@@ -54,7 +54,7 @@ def _category_codes(name: Any, sides: list[Any], notes: Any) -> tuple[list[np.nd
         found.append((codes, [tidy(cell_text(value)) for value in values]))
     spellings = {word for _, words in found for word in words}
     if not isinstance(sides[0].dtype, pd.CategoricalDtype):
-        found = [(codes, list(map(_folded, words))) for codes, words in found]
+        found = [(codes, list(map(folded, words))) for codes, words in found]
         if len({word for _, words in found for word in words}) < len(spellings):
             notes["Merged words that differ in case, width or a final stop (--text)"].append(name)
         elif len({word.casefold() for word in spellings}) < len(spellings):
