@@ -46,10 +46,10 @@ def test_the_score_is_that_of_the_release_as_one_normal_vector(name, noise):
     model = np.c_[np.ones(120), means.T]
     freedom = 120 - np.linalg.matrix_rank(model)
     # One column is shrunk all the way, to its residual variance with every row in.
-    variance = np.var(table[:, 0] - model @ np.linalg.lstsq(model, table[:, 0])[0])
+    variance = np.var(table[:, 0] - model @ np.linalg.lstsq(model, table[:, 0], rcond=None)[0])
     for row in range(0, 120, 13):
         rest = np.delete(model, row, 0), np.delete(table[:, 0], row)
-        fit = np.linalg.lstsq(*rest)[0]
+        fit = np.linalg.lstsq(*rest, rcond=None)[0]
         left_out = np.sum((rest[1] - rest[0] @ fit) ** 2) / freedom
         found = ranking.loc[row, "leakage_score"]
         shift = means[:, row] * (table[row, 0] - model[row] @ fit)

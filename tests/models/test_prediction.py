@@ -31,6 +31,7 @@ X = scale(X)
 WINE, GRAPE = load_wine(return_X_y=True)
 WINE = scale(WINE)
 EXACT = {"tol": 1e-10, "max_iter": 5000}
+STRONG = {"alpha": 10.0} if hasattr(LogisticRegression(), "alpha") else {"C": 0.1}
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,7 @@ EXACT = {"tol": 1e-10, "max_iter": 5000}
         (make_pipeline(MinMaxScaler(), Ridge(3)), Y),
         (PoissonRegressor(alpha=2, **EXACT), Y),
         (LogisticRegression(C=0.1, **EXACT), Y > 140),
+        (LogisticRegression(**STRONG, **EXACT), Y > 100),
         (LogisticRegression(C=0.01, solver="liblinear", **EXACT), Y > 200),
         (make_pipeline(StandardScaler(), LogisticRegression(C=0.1, **EXACT)), Y // 100),
     ],
@@ -158,15 +160,13 @@ def test_refitting_the_users_estimator_bears_out_the_prediction(noise, tmp_path)
 
 def test_a_classifiers_game_resumes_from_its_checkpoint(tmp_path):
     pipeline = make_pipeline(StandardScaler(), LogisticRegression())
-    options = {"n": 60, "rounds": 100, "checkpoint": tmp_path}
+    options = {"n": 60, "rounds": 600, "checkpoint": tmp_path}
     first, again = (
-        models.leakage_curves(pipeline, WINE * 7 + 3, GRAPE, 121, seed=seed, **options)
+        models.leakage_curves(pipeline, WINE * 7 + 3, GRAPE, 68, seed=seed, **options)
         for seed in (0, None)
     )
     assert again.scores == first.scores
-    assert (
-        first.empirical_advantage.low < first.predicted_advantage < first.empirical_advantage.high
-    )
+    assert first.empirical_advantage == pytest.approx(first.predicted_advantage, abs=0.1)
 
 
 def test_a_bad_game_is_named():

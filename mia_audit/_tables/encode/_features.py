@@ -25,8 +25,8 @@ def _numbers(name: Any, column: Any) -> np.ndarray:
     if str(column.dtype).startswith(("date32", "date64")):
         column = column.astype("timestamp[us][pyarrow]")
     if column.dtype.kind in "mM":
-        kind = "timedelta64" if column.dtype.kind == "m" else "datetime64"
-        ticks = column.to_numpy(f"{kind}[us]", na_value=np.array("NaT", kind)[()])
+        kind = "timedelta64[us]" if column.dtype.kind == "m" else "datetime64[us]"
+        ticks = column.to_numpy(kind, na_value=np.array("NaT", kind)[()])
         return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / 86_400e6)
     if column.dtype.kind not in "biuf":
         found = f"values of type {column.dtype} where real numbers are needed"

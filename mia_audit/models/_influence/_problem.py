@@ -89,6 +89,12 @@ def _not_covered(what: str) -> InputError:
     )
 
 
+def _option(estimator: Any, name: str, default: Any) -> Any:
+    """An option's value, or `default` if scikit-learn is retiring it and it was not set."""
+    value = getattr(estimator, name, "deprecated")
+    return default if value == "deprecated" else value
+
+
 def _penalty_strength(last: Any, n: int) -> float:
     """Against the sum of the losses. This refuses whatever is not a smooth, unweighted fit."""
     kind, options = type(last), last.get_params() if hasattr(last, "get_params") else {}
@@ -106,9 +112,11 @@ def _penalty_strength(last: Any, n: int) -> float:
         raise _not_covered("an L1 penalty")
     if options.get("multi_class") == "ovr":
         raise _not_covered("one-against-rest fits")
-    if options.get("penalty", "l2") is None or np.isposinf(last.C):
+    if options.get("penalty", "l2") is None:
         return 0.0
-    return 1 / _checks.number("C", last.C, above=0)
+    if (inverse := _option(last, "C", None)) is None:  # scikit-learn 1.10 has alpha instead.
+        return _checks.number("alpha", options.get("alpha"), at_least=0)
+    return 0.0 if inverse == np.inf else 1 / _checks.number("C", inverse, above=0)
 
 
 def _family(last: Any, labels: np.ndarray) -> tuple[Family, np.ndarray]:
@@ -175,7 +183,7 @@ def problem_of(estimator: Any, X: Any, y: Any, n: int | None) -> Problem:
     design, to_design, from_design = _orthogonal(scaled, last.fit_intercept)
     penalised = np.r_[np.ones(width), 0.0]
     if getattr(last, "solver", None) == "liblinear":  # It alone penalises the intercept.
-        penalised[-1] = last.intercept_scaling**-2
+        penalised[-1] = _option(last, "intercept_scaling", 1.0) ** -2
     # The trace of ridge keeps a direction that one row alone supports from dividing by zero.
     penalty = strength * (from_design.T * penalised) @ from_design + 1e-7 * np.eye(len(to_design))
     return Problem(

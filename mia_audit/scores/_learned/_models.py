@@ -153,7 +153,9 @@ class Logistic(_Model):
         self._weights, self._offset = np.zeros(design.shape[1]), 0.0
         if design.shape[1]:
             with _one_thread(), warnings.catch_warnings(action="ignore"):
-                fit = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-6, max_iter=12)
+                fit = LogisticRegression(solver="newton-cholesky", tol=1e-6, max_iter=12)
+                # From scikit-learn 1.10 the penalty is given as alpha, the inverse of C.
+                fit.set_params(**{"alpha": 2.0} if hasattr(fit, "alpha") else {"C": 0.5})
                 fit.fit(design, member)
             self._weights, self._offset = fit.coef_[0], float(fit.intercept_[0])
 
