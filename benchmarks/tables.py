@@ -1,6 +1,6 @@
 """Generated tables of 8 real, 1 whole, 2 text and 1 date column, with an id and 2% of one column
 missing, are read from CSV in one process. Reading is timed in processor seconds, in turn with
-`pandas.read_csv`, and the best of five runs counts; pandas 3.1 also spreads its time over cores.
+`pandas.read_csv`, and the best of five runs counts. pandas 3.1 spreads its time over cores.
 Memory is a fresh process's peak. Start-up times are the best of five fresh interpreters. Refusals
 are timed from the call to the error.
 """
@@ -63,6 +63,13 @@ def _reading(folder: str) -> Iterator[Figure]:
         f"{ours:.2f} s against {theirs:.2f} s, {ours / theirs:.1f} times",
         "at most 3 times",
         ours <= 3 * theirs,
+    )
+    waited, peer = np.min([[seconds(job, 1) for job in jobs[1:]] for _ in range(5)], axis=0)
+    yield Figure(
+        "The same, by the clock",
+        f"{waited:.2f} s against {peer:.2f} s, {waited / peer:.1f} times",
+        "at most 3 times",
+        waited <= 3 * peer,
     )
     yield Figure(
         "Reading 400,000 rows, against 40,000",
