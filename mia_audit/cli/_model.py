@@ -122,10 +122,10 @@ def _read(
 
 def _with_usual_spellings(frame: Any) -> tuple[Any, list[str]]:
     """Each word in its commonest spelling, lest a slip of typing make a class of one row."""
-    from mia_audit._tables.encode._features import folded
+    from mia_audit._tables.encode._features import MERGED_WORDS, folded
     from mia_audit._tables.encode._words import listing, tidy
 
-    frame, merged = frame.copy(), []
+    frame, merged = frame.copy(deep=False), []
     for name, column in frame.items():
         if column.dtype.kind != "O" or column.dtype == "category":
             continue
@@ -135,8 +135,7 @@ def _with_usual_spellings(frame: Any) -> tuple[Any, list[str]]:
         if len(usual) < len(respelled):
             frame[name] = column.map(respelled).fillna(column)
             merged.append(name)
-    said = f"Merged words that differ in case, width or a final stop (--text): {listing(merged)}."
-    return frame, [said] if merged else []
+    return frame, [f"{MERGED_WORDS}: {listing(merged)}."] if merged else []
 
 
 def _load_estimator(reference: str) -> Any:

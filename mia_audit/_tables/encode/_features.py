@@ -14,6 +14,7 @@ from mia_audit.errors import InputError
 
 MOST_CATEGORIES = 1000
 MOST_INDICATORS = 5000
+MERGED_WORDS = "Merged words that differ in case, width or a final stop (--text)"
 _MOST_DENSE_CELLS = 2**25
 _DROP = "(--ignore on the command line)"
 _ROLES = ("reference", "candidates")
@@ -56,7 +57,7 @@ def _category_codes(name: Any, sides: list[Any], notes: Any) -> tuple[list[np.nd
     if not isinstance(sides[0].dtype, pd.CategoricalDtype):
         found = [(codes, list(map(folded, words))) for codes, words in found]
         if len({word for _, words in found for word in words}) < len(spellings):
-            notes["Merged words that differ in case, width or a final stop (--text)"].append(name)
+            notes[MERGED_WORDS].append(name)
         elif len({word.casefold() for word in spellings}) < len(spellings):
             notes["Kept apart short codes that differ only in case"].append(name)
     known = sorted(set(found[0][1]))
