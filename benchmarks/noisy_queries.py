@@ -1,6 +1,6 @@
 """The noisy max (RNM) and sparse vector (SVT) variants claim ε = 0.1. Each is searched over
-`of_queries` with one million calls and no score, in five seeds, at 95% confidence; the two with
-the faintest faults also at 99.9%. DP-Sniper's bounds are from its authors' logs (Bichsel et al.,
+`of_queries` with one million calls and no score, in five seeds, at 95% confidence; the broken
+ones also at 99.9%. DP-Sniper's bounds are from its authors' logs (Bichsel et al.,
 2021; about 1.26 billion calls, 90% confidence).
 """
 
@@ -37,4 +37,4 @@ def _row(name: str, confidence: float) -> Figure:
 def run() -> Iterator[Figure]:
     with threadpool_limits(1):
         yield from (_row(name, 0.95) for name in sorted(SUITE, key=lambda name: SUITE[name][2]))
-        yield from (_row(name, 0.999) for name in ("SVT3", "SVT4"))
+        yield from (_row(name, 0.999) for name in SUITE if not SUITE[name][2])
